@@ -1,0 +1,1 @@
+"""The `survey` command: one thin file for each subcommand."""

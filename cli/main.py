@@ -1,0 +1,45 @@
+"""The entry point: finds the subcommand and turns failures into messages and exit statuses."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from survey import __version__
+from survey.core.errors import InputError, SurveyError
+
+COMMANDS = (
+    "run", "inspect", "calibrate", "train", "predict", "evaluate",
+    "bands", "teach", "watch", "batch", "schedule", "simulate",
+)  # fmt: skip
+
+
+class Commands(click.Group):
+    """Each subcommand is the `command` of the module with its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"{__package__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (SurveyError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            sys.stdout.flush()
+            # Worker threads may be deep in a tile. Every file is written whole, so there is no need to wait.
+            os._exit(1)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="survey")
+def main() -> None:
+    """Map every plant in a flight, and its probability of disease."""

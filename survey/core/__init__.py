@@ -1,0 +1,1 @@
+"""Value types and file containers that every other layer shares."""

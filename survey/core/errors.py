@@ -1,0 +1,19 @@
+"""Every failure that the product expects."""
+
+from os import PathLike
+
+
+class SurveyError(Exception):
+    """A failure that is not the input's fault, such as a full disk. Commands exit with status 1."""
+
+
+class InputError(SurveyError):
+    """Bad input or usage. Commands exit with status 2."""
+
+    def __init__(self, source: str | PathLike[str], cause: str, remedy: str) -> None:
+        # Keeping all three in `args` lets the error cross to and from cluster workers.
+        super().__init__(str(source), cause, remedy)
+        self.source, self.cause, self.remedy = str(source), cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.cause.rstrip('.')}.\n{self.remedy}"

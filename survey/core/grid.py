@@ -1,0 +1,139 @@
+"""Pixel windows, and the grid that ties pixels to the ground.
+
+Pixel coordinates are continuous: (0, 0) is the outer corner of the first pixel and (0.5, 0.5) its centre.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from affine import Affine
+from numpy.typing import ArrayLike
+from pyproj import Geod, Transformer
+
+LONLAT = "EPSG:4326"
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A rectangle of whole pixels. It may reach outside its grid."""
+
+    row: int
+    col: int
+    height: int
+    width: int
+
+    @property
+    def row_stop(self) -> int:
+        return self.row + self.height
+
+    @property
+    def col_stop(self) -> int:
+        return self.col + self.width
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def is_empty(self) -> bool:
+        return self.height <= 0 or self.width <= 0
+
+    def padded(self, pixels: int) -> Window:
+        return Window(self.row - pixels, self.col - pixels, self.height + 2 * pixels, self.width + 2 * pixels)
+
+    def scaled(self, factor: int) -> Window:
+        """The same ground on a grid `factor` times finer."""
+        return Window(self.row * factor, self.col * factor, self.height * factor, self.width * factor)
+
+    def intersection(self, other: Window) -> Window:
+        row, col = max(self.row, other.row), max(self.col, other.col)
+        row_stop, col_stop = min(self.row_stop, other.row_stop), min(self.col_stop, other.col_stop)
+        return Window(row, col, max(row_stop - row, 0), max(col_stop - col, 0))
+
+    def within(self, outer: Window) -> tuple[slice, slice]:
+        """The slices that cut this window from an array that covers `outer`."""
+        return (
+            slice(self.row - outer.row, self.row_stop - outer.row),
+            slice(self.col - outer.col, self.col_stop - outer.col),
+        )
+
+    def contains(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        return (rows >= self.row) & (rows < self.row_stop) & (cols >= self.col) & (cols < self.col_stop)
+
+    def split(self, height: int, width: int) -> Iterator[Window]:
+        """This window in row order, cut along the multiples of `height` and `width` from the grid's origin."""
+        for row in range(self.row // height * height, self.row_stop, height):
+            for col in range(self.col // width * width, self.col_stop, width):
+                yield self.intersection(Window(row, col, height, width))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A raster's shape and place. `crs` is WKT or an authority code."""
+
+    height: int
+    width: int
+    transform: Affine
+    crs: str
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.height, self.width)
+
+    def reduced(self, step: int) -> Grid:
+        """The grid of `step` x `step` blocks. Its last row and column may overhang this one."""
+        return Grid(-(-self.height // step), -(-self.width // step), self.transform @ Affine.scale(step), self.crs)
+
+    def to_world(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Pixel coordinates as x and y in the grid's CRS."""
+        return _apply(self.transform, cols, rows)
+
+    def from_world(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """x and y in the grid's CRS as rows and columns."""
+        cols, rows = _apply(~self.transform, x, y)
+        return rows, cols
+
+    def to_lonlat(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        return reproject(self.crs, LONLAT, *self.to_world(rows, cols))
+
+    def from_lonlat(self, lon: ArrayLike, lat: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        return self.from_world(*reproject(LONLAT, self.crs, lon, lat))
+
+    @cached_property
+    def pixel_size_m(self) -> tuple[float, float]:
+        """Ground metres from one row to the next and from one column to the next, at the grid's centre."""
+        row, col, span = self.height / 2, self.width / 2, 100
+        lon, lat = self.to_lonlat([row, row + span, row], [col, col, col + span])
+        distances_m = Geod(ellps="WGS84").inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])[2]
+        return float(distances_m[0] / span), float(distances_m[1] / span)
+
+    @property
+    def mean_pixel_size_m(self) -> float:
+        """The side of a square with one pixel's area."""
+        return float(np.sqrt(np.prod(self.pixel_size_m)))
+
+    @cached_property
+    def ground_crs(self) -> str:
+        """A CRS in true ground metres, east and north of the grid's centre."""
+        lon, lat = self.to_lonlat([self.height / 2], [self.width / 2])
+        return f"+proj=tmerc +lon_0={lon[0]:.6f} +lat_0={lat[0]:.6f} +k=1 +datum=WGS84 +units=m +type=crs"
+
+    def lonlat_to_ground_m(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
+        """(n, 2) easting and northing in `ground_crs`."""
+        return np.column_stack(reproject(LONLAT, self.ground_crs, lon, lat))
+
+
+def reproject(source_crs: str, target_crs: str, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Points from one CRS to another, always as x (or longitude) then y."""
+    transformer = Transformer.from_crs(source_crs, target_crs, always_xy=True)
+    new_x, new_y = transformer.transform(np.asarray(x, float), np.asarray(y, float))
+    return np.asarray(new_x).reshape(np.shape(x)), np.asarray(new_y).reshape(np.shape(y))
+
+
+def _apply(transform: Affine, first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    u, v = np.asarray(first, float), np.asarray(second, float)
+    return transform.a * u + transform.b * v + transform.c, transform.d * u + transform.e * v + transform.f

@@ -1,0 +1,1 @@
+"""Spectra, indices, band selection and texture."""

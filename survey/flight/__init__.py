@@ -1,0 +1,1 @@
+"""What a flight folder holds: formats, vendors' layouts, navigation, labels and settings."""

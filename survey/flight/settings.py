@@ -1,0 +1,67 @@
+"""The settings of a run: `flight.toml` and the options that override it."""
+
+import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Crop = Literal["palm", "tree", "row"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class LabelSettings(Section):
+    file: Path | None = None
+    healthy: tuple[str, ...] = ("healthy",)
+    disease: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+
+
+class CameraSettings(Section):
+    fov_deg: float | None = Field(None, gt=0, lt=180)
+    first_column: Literal["left", "right"] = "left"
+    roll_positive: Literal["right-wing-up", "right-wing-down"] | None = None
+
+
+class GroundSettings(Section):
+    elevation_m: float | None = None
+    dem: Path | None = None
+
+
+class ReflectanceSettings(Section):
+    white: float | None = Field(None, gt=0, le=1)
+    scale: float | None = Field(None, gt=0)
+    wavelengths_nm: tuple[float, ...] | None = None
+
+
+class TreatmentSettings(Section):
+    disease: str | None = None
+    threshold: float = Field(0.5, gt=0, le=1)
+    buffer_m: float | None = Field(None, ge=0)
+    rate: float = Field(1.0, gt=0)
+
+
+class Settings(Section):
+    out: Path | None = None
+    model: Path | None = None
+    recipe: str = "auto"
+    classifier: str | None = None
+    crop: Crop | None = None
+    detector: Path | None = None
+    plant_size_m: float | None = Field(None, gt=0, le=50)
+    fronds: bool = True
+    previous: Path | None = None
+    scout: int = Field(60, ge=0)
+    workers: int | None = Field(None, ge=1, le=1024)
+    tile_size: int | None = Field(None, ge=16)
+    scheduler: str | None = None
+    field: str | None = None
+    date: datetime.date | None = None
+    labels: LabelSettings = LabelSettings()
+    camera: CameraSettings = CameraSettings()
+    ground: GroundSettings = GroundSettings()
+    reflectance: ReflectanceSettings = ReflectanceSettings()
+    treatment: TreatmentSettings = TreatmentSettings()

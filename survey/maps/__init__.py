@@ -1,0 +1,1 @@
+"""Everything written for people: rasters, vectors, QGIS projects and reports."""

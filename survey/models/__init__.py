@@ -1,0 +1,1 @@
+"""Disease recipes, validation, anomaly and detector training."""

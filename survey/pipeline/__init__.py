@@ -1,0 +1,1 @@
+"""The jobs behind the commands. The only layer that knows tiles and Dask."""

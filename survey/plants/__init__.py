@@ -1,0 +1,1 @@
+"""Centres, crowns, fronds, gaps and identity."""

@@ -1,0 +1,1 @@
+"""Reflectance by window, whatever the sensor."""

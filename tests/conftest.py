@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from survey_cli.main import main
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Public data that is kept beside the repository, not in it."""
+    folder = REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real data is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sample_flights():
+    return REPOSITORY / "sample_flights"
+
+
+@pytest.fixture(scope="session")
+def survey_command():
+    """Run the command line in this process and check its exit status."""
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
