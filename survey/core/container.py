@@ -1,0 +1,202 @@
+"""Models and detectors on disk: a zip of JSON and ONNX. It is data, and reading it runs none of its author's code."""
+
+from __future__ import annotations
+
+import json
+import math
+import threading
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from survey.core.errors import InputError
+from survey.core.files import whole_file
+
+FORMAT_VERSION = 1
+DESCRIPTION_NAME = "description.json"
+MAX_MEMBERS = 32
+MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_DESCRIPTION_BYTES = 16 * 2**20
+MAX_NODES = 4000
+MAX_TENSOR_VALUES = 2**28
+_REMEDY = "Copy the file again, or make a new one with this version of survey."
+
+# Arithmetic only: nothing that loops, draws at random, or sizes its output by the values it is given.
+OPERATORS = frozenset(
+    """Abs Add And ArgMax AveragePool BatchNormalization Cast Clip Concat Constant Conv ConvTranspose DepthToSpace Div
+    Equal Erf Exp Expand Flatten Gather GatherElements Gelu Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual
+    HardSigmoid HardSwish Identity LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax MatMul Max MaxPool Mean
+    Min Mul Neg Not Or PRelu Pad Pow Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare Relu
+    Reshape Resize Shape Sigmoid Slice Softmax Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Tanh TopK Transpose
+    Unsqueeze Where""".split()  # noqa: SIM905
+)
+
+
+class Graph:
+    """An ONNX graph of one float32 input, run on the calling thread. It can be pickled, and shared by threads.
+
+    `source` is the file of a graph that came from outside. Such a graph is vetted before it runs.
+    """
+
+    def __init__(self, onnx_bytes: bytes, source: str | None = None) -> None:
+        self.onnx_bytes, self.source = onnx_bytes, source
+        self._lock = threading.Lock()
+        self._session: Any = None
+        self._input_name = ""
+        self._outline = None if source is None else _vetted_outline(onnx_bytes, source)
+        self._vetted_shapes: list[tuple[int, ...]] = []
+
+    def __reduce__(self) -> tuple[type[Graph], tuple[bytes, str | None]]:
+        return Graph, (self.onnx_bytes, self.source)
+
+    def run(self, values: np.ndarray) -> np.ndarray:
+        """The graph's first output."""
+        return self.run_all(values)[0]
+
+    def run_all(self, values: np.ndarray) -> list[np.ndarray]:
+        values = np.ascontiguousarray(values, np.float32)
+        try:
+            with self._lock:
+                self._vet(values.shape)
+                if self._session is None:
+                    self._session = _open_session(self.onnx_bytes)
+                    self._input_name = self._session.get_inputs()[0].name
+            return self._session.run(None, {self._input_name: values})
+        except Exception as error:  # The errors of onnx and onnxruntime share no narrower base.
+            if self.source is None or isinstance(error, InputError | MemoryError):
+                raise
+            raise InputError(self.source, f"its network is damaged ({str(error)[:200]})", _REMEDY) from error
+
+    def _vet(self, shape: tuple[int, ...]) -> None:
+        if self._outline is None:
+            return
+        if not any(all(map(int.__le__, shape, vetted)) for vetted in self._vetted_shapes):
+            if _largest_tensor(self._outline, shape) > MAX_TENSOR_VALUES:
+                raise InputError(str(self.source), "its network would need unbounded memory", _REMEDY)
+            self._vetted_shapes.append(shape)
+
+
+@dataclass(frozen=True)
+class Container:
+    description: dict[str, Any]
+    graphs: dict[str, Graph]
+
+
+def write_container(path: Path, kind: str, description: Mapping[str, Any], graphs: Mapping[str, Graph]) -> None:
+    """Write a `kind` of file, such as "model" or "detector". The same content gives the same bytes."""
+    text = json.dumps({**description, "kind": kind, "format_version": FORMAT_VERSION}, allow_nan=False)
+    members = {DESCRIPTION_NAME: text.encode(), **{f"{name}.onnx": graphs[name].onnx_bytes for name in sorted(graphs)}}
+    with whole_file(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in members.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o644 << 16
+            # Weights hardly shrink, and inflating them would slow every load.
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED if name == DESCRIPTION_NAME else zipfile.ZIP_STORED)
+
+
+def read_container(path: Path, kind: str, shipped: bool = False) -> Container:
+    """Read a file of this `kind`, or refuse it. One `shipped` inside this package is spared the vetting of graphs."""
+    if not path.is_file():
+        raise InputError(path, f"there is no such {kind} file", "Check the path.")
+    try:
+        members = _unpack(path)
+        description = json.loads(members.pop(DESCRIPTION_NAME), parse_constant=_refuse_constant)
+        found_kind, version = description.pop("kind"), int(description.pop("format_version"))
+    except (
+        *(OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError),
+        *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
+    ) as error:
+        raise InputError(path, f"this is not a survey {kind} file, or it is damaged", _REMEDY) from error
+    if found_kind != kind:
+        raise InputError(path, f"this is a {str(found_kind)[:40]} file, not a {kind}", f"Give a {kind} file here.")
+    if version > FORMAT_VERSION:
+        cause = f"it has format version {version}, and this survey reads up to {FORMAT_VERSION}"
+        raise InputError(path, cause, "Upgrade survey.")
+    source = None if shipped else str(path)
+    return Container(description, {name.removesuffix(".onnx"): Graph(data, source) for name, data in members.items()})
+
+
+def _unpack(path: Path) -> dict[str, bytes]:
+    too_large = InputError(path, f"it unpacks to more than any model does ({MAX_UNPACKED_BYTES >> 20} MB)", _REMEDY)
+    if path.stat().st_size > MAX_UNPACKED_BYTES + 2**20:
+        raise too_large
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+        if len(entries) > MAX_MEMBERS or sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
+            raise too_large
+        if archive.getinfo(DESCRIPTION_NAME).file_size > MAX_DESCRIPTION_BYTES:
+            raise too_large
+        members = {}
+        for entry in entries:
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("other compressions cannot be read a bounded amount at a time")
+            if entry.filename == DESCRIPTION_NAME or entry.filename.endswith(".onnx"):
+                with archive.open(entry) as member:
+                    members[entry.filename] = member.read(entry.file_size)
+        return members
+
+
+def _refuse_constant(name: str) -> float:
+    raise ValueError(f"{name} is not a number")
+
+
+def _vetted_outline(onnx_bytes: bytes, source: str) -> bytes:
+    """The graph without its weights, once it is known to hold nothing but arithmetic."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load_model_from_string(onnx_bytes)
+    except DecodeError as error:
+        raise InputError(source, "its network is damaged", _REMEDY) from error
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    tensors = [*graph.initializer, *(attribute.t for attribute in attributes)]
+    foreign = sorted({str(node.op_type) for node in graph.node if node.domain or node.op_type not in OPERATORS})
+    if foreign:
+        raise InputError(source, f"its network uses operators that survey does not run: {foreign[:5]}", _REMEDY)
+    if any(tensor.external_data or tensor.data_location for tensor in tensors):
+        raise InputError(source, "its network refers to other files", _REMEDY)
+    nested = any(part.HasField("g") or part.graphs or part.HasField("sparse_tensor") for part in attributes)
+    if nested or model.functions or graph.sparse_initializer or len(graph.input) != 1:
+        raise InputError(source, "its network is not of a form that survey writes", _REMEDY)
+    if not 0 < len(graph.node) <= MAX_NODES:
+        raise InputError(source, f"its network is empty or has more than {MAX_NODES} steps", _REMEDY)
+    for tensor in graph.initializer:
+        if len(tensor.raw_data) > 1024:
+            tensor.ClearField("raw_data")
+    # Shapes that the file declares are not to be believed.
+    graph.ClearField("value_info")
+    graph.ClearField("output")
+    return model.SerializeToString()
+
+
+def _largest_tensor(outline: bytes, input_shape: tuple[int, ...]) -> float:
+    """How many values the graph's largest intermediate holds for an input of this shape; infinite if unknowable."""
+    import onnx
+
+    model = onnx.load_model_from_string(outline)
+    for dimension, size in zip(model.graph.input[0].type.tensor_type.shape.dim, input_shape, strict=True):
+        dimension.dim_value = size
+    sizes = {
+        value.name: math.prod(side.dim_value if side.HasField("dim_value") else math.inf for side in shape.dim)
+        for value in onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
+        if value.type.tensor_type.HasField("shape")
+        for shape in [value.type.tensor_type.shape]
+    }
+    return max(sizes.get(name, math.inf) for node in model.graph.node for name in node.output if name)
+
+
+def _open_session(onnx_bytes: bytes) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    return onnxruntime.InferenceSession(onnx_bytes, options, providers=["CPUExecutionProvider"])
