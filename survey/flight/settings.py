@@ -53,6 +53,7 @@ class Settings(Section):
     detector: Path | None = None
     plant_size_m: float | None = Field(None, gt=0, le=50)
     fronds: bool = True
+    foliage: Literal["colour", "target"] = "colour"
     previous: Path | None = None
     scout: int = Field(60, ge=0)
     workers: int | None = Field(None, ge=1, le=1024)
