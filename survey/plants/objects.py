@@ -84,13 +84,16 @@ def _by_target(image: np.ndarray, bands: Bands) -> np.ndarray | None:
     if greenness(background[None], bands)[0] > FOLIAGE_GREENNESS and background.max() > 0.2:
         return None
     stride = max(int(np.sqrt(image[..., 0].size / FIT_PIXELS)), 1)
-    pixels = cv2.blur(image, (3, 3))[::stride, ::stride].reshape(-1, len(bands))
-    materials = find_materials(pixels)
-    materials = materials[
-        (spectral_angles(materials, background) > DISTINCT_RAD)
-        & ~_is_flat(materials)
-        & (np.abs(materials - background).max(axis=1) > 0.08 * pixels.max())
-    ]
+    smooth = cv2.blur(image, (3, 3))[::stride, ::stride]
+    pixels = smooth.reshape(-1, len(bands))
+    differs = (
+        (spectral_angles(pixels, background) > DISTINCT_RAD)
+        & ~_is_flat(pixels)
+        & (np.abs(pixels - background).max(axis=1) > 0.08 * np.quantile(pixels.max(axis=1), 0.998))
+    )
+    # Pixels on an outline mix two materials, and would be taken for a third.
+    pure = cv2.erode(differs.reshape(smooth.shape[:2]).view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+    materials = find_materials(smooth[pure])
     if not len(materials):
         return None
     mask = _tidy(fit_filter(pixels, materials, tuple(range(len(bands)))).detect(image) & ~_is_flat(image))

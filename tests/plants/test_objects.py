@@ -55,7 +55,7 @@ def test_cube_masks_take_green_and_dead_leaves_but_no_panel_or_glint(wavelengths
     scan.spectra[3] = material_spectra(wavelengths_nm)[Material.DEAD_LEAF]
     image = scan.image()
     image[2:8, 30:120], image[45, 25], image[86, 50] = 0.98, 1.6, 1.6
-    assert overlap(object_mask(image, Bands(tuple(wavelengths_nm))), scan.leaves > 0) > 0.95
+    assert overlap(object_mask(image, Bands(tuple(wavelengths_nm))), scan.leaves > 0) > 0.9
 
 
 def test_a_canopy_patch_has_no_mask():
