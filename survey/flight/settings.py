@@ -24,17 +24,32 @@ class CameraSettings(Section):
     fov_deg: float | None = Field(None, gt=0, lt=180)
     first_column: Literal["left", "right"] = "left"
     roll_positive: Literal["right-wing-up", "right-wing-down"] | None = None
+    pitch_positive: Literal["nose-up", "nose-down"] | None = None
+    angle_unit: Literal["degrees", "radians"] | None = None
+    height_datum: Literal["sea-level", "ellipsoid"] | None = None
+    boresight_deg: tuple[float, float, float] | None = None
+    lever_arm_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    time_offset_s: float = 0.0
+    gain_unit: Literal["dB", "factor"] | None = None
 
 
 class GroundSettings(Section):
     elevation_m: float | None = None
     dem: Path | None = None
+    pixel_size_m: float | None = Field(None, ge=0.0005, le=100)
 
 
 class ReflectanceSettings(Section):
     white: float | None = Field(None, gt=0, le=1)
     scale: float | None = Field(None, gt=0)
     wavelengths_nm: tuple[float, ...] | None = None
+    saturation: float | None = Field(None, gt=0)
+
+
+class OverlapSettings(Section):
+    align: bool = True
+    level: bool = True
+    search_m: float = Field(4.0, gt=0, le=50)
 
 
 class TreatmentSettings(Section):
@@ -65,4 +80,5 @@ class Settings(Section):
     camera: CameraSettings = CameraSettings()
     ground: GroundSettings = GroundSettings()
     reflectance: ReflectanceSettings = ReflectanceSettings()
+    overlaps: OverlapSettings = OverlapSettings()
     treatment: TreatmentSettings = TreatmentSettings()
