@@ -1,0 +1,5 @@
+"""`python -m survey_cli`, which scheduled jobs use because it needs no PATH."""
+
+from .main import main
+
+main(prog_name="survey")

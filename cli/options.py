@@ -1,0 +1,39 @@
+"""The options of `run`, which `batch` and `schedule` pass on."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+
+MAPPING_OPTIONS = (
+    click.option("--model", type=PATH, metavar="FILE", help="Map disease with this saved model."),
+    click.option("--recipe", metavar="NAME", help="The recipe to train where there are labels.  [default: auto]"),
+    click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers."),
+    click.option("--crop", type=click.Choice(["palm", "tree", "row"]), help="[default: worked out from the flight]"),
+    click.option("--detector", type=PATH, metavar="FILE", help="Find plants with a detector from `survey teach`."),
+    click.option(
+        "--plant-size",
+        "plant_size_m",
+        type=float,
+        metavar="METRES",
+        help="A typical crown's width.  [default: worked out]",
+    ),
+    click.option("--no-fronds", "fronds", flag_value=False, default=None, help="Skip palm fronds, which is quicker."),
+    click.option("--scout", type=int, metavar="PLANTS", help="The length of the walking list.  [default: 60]"),
+    click.option("--workers", type=int, metavar="N", help="Threads.  [default: one a core, up to 8]"),
+    click.option(
+        "--tile-size", type=int, metavar="PIXELS", help="Smaller tiles need less memory; results are the same."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the tiles on this dask.distributed scheduler."),
+)
+
+
+def mapping_options(command: Command) -> Command:
+    for option in reversed(MAPPING_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,32 @@
+"""`survey run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import PATH, mapping_options
+from .progress import progress_bar
+
+
+@click.command("run")
+@click.argument("flight", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="[default: survey-output/<flight name>]")
+@click.option("--labels", type=PATH, metavar="FILE", help="Scouting labels.  [default: the flight's scouting file]")
+@click.option("--previous", type=PATH, metavar="DIR", help="An earlier output of the same field, to keep plant ids.")
+@mapping_options
+def command(flight: Path, **options: Any) -> None:
+    """Map the plants of a flight, and their probability of disease.
+
+    FLIGHT is a folder or one mosaic file. Disease is mapped when it holds scouting labels, or with --model.
+
+    \b
+    Example:
+      survey run sample_flights/palm_hyperspectral --out maps
+    """
+    from survey.pipeline.run import run
+    from survey.pipeline.summary import summary_lines
+
+    with progress_bar() as progress:
+        result = run(flight, progress=progress, **options)
+    click.echo("\n".join(summary_lines(result)))

@@ -1,0 +1,99 @@
+"""Mean spectra of labelled regions, in one pass over a scene's values as they are stored."""
+
+import numpy as np
+from numba import njit
+
+from survey.core.grid import Window
+from survey.scene.base import Scene, chunks
+
+
+def sum_spectra(
+    scene: Scene, step: int, window: Window, regions: np.ndarray, groups: np.ndarray, counts: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reflectance summed over two labellings of the same pixels.
+
+    window: on `scene.grid.reduced(step)`.
+    regions, groups: int32 of the window's shape, 1 to their `counts`. A pixel in no region is in no group either.
+    Returns (count, bands + 1) for each, whose last column is the number of pixels.
+    """
+    band_count = len(scene.bands)
+    sums = np.zeros((sum(counts) + 2, band_count + 1))
+    for chunk in chunks(scene, window, band_count, step):
+        inside = chunk.within(window)
+        if not regions[inside].any():
+            continue
+        patch = scene.read(chunk.scaled(step))
+        valid = np.array(patch.valid, order="C")
+        runs = _runs(np.array(regions[inside]), np.array(groups[inside]), valid, step, counts[0] + 1)
+        gain, offset = patch.gain.astype(float), patch.offset.astype(float)
+        if patch.stored.strides[0] < patch.stored.strides[2]:
+            _add_pixel_by_pixel(np.ascontiguousarray(patch.stored.transpose(1, 2, 0)), runs, gain, offset, sums)
+        else:
+            _add_band_by_band(patch.stored, runs, gain, offset, sums)
+    return sums[1 : counts[0] + 1], sums[counts[0] + 2 :]
+
+
+def means(sums: np.ndarray, fallback: np.ndarray | float = np.nan) -> np.ndarray:
+    """Mean spectra from `sum_spectra`, with `fallback` for regions that had no valid pixel."""
+    pixels = sums[..., -1:]
+    return np.where(pixels > 0, sums[..., :-1] / np.maximum(pixels, 1), fallback).astype(np.float32)
+
+
+@njit(cache=True, nogil=True)
+def _runs(regions: np.ndarray, groups: np.ndarray, valid: np.ndarray, step: int, first_group: int) -> np.ndarray:
+    """Stretches of a row with the same labels: row, first column, end column, and two rows of the sums."""
+    runs = np.empty((valid.size, 5), np.int32)
+    count = 0
+    for row in range(valid.shape[0]):
+        row_regions, row_groups = regions[row // step], groups[row // step]
+        last_region = last_group = 0
+        for coarse_col in range(regions.shape[1]):
+            group = row_groups[coarse_col]
+            for col in range(coarse_col * step, (coarse_col + 1) * step):
+                region = row_regions[coarse_col] if valid[row, col] else 0
+                if region:
+                    if region != last_region or group != last_group:
+                        runs[count, 0], runs[count, 1] = row, col
+                        runs[count, 3], runs[count, 4] = region, first_group + group
+                        count += 1
+                    runs[count - 1, 2] = col + 1
+                last_region, last_group = region, group
+    return runs[:count]
+
+
+@njit(cache=True, nogil=True)
+def _add_run(total: np.ndarray, run: np.ndarray, gain: np.ndarray, offset: np.ndarray, sums: np.ndarray) -> None:
+    length = run[2] - run[1]
+    for target in (sums[run[3]], sums[run[4]]):
+        for band in range(len(gain)):
+            target[band] += total[band] * gain[band] + length * offset[band]
+        target[len(gain)] += length
+
+
+@njit(cache=True, nogil=True)
+def _add_pixel_by_pixel(
+    pixels: np.ndarray, runs: np.ndarray, gain: np.ndarray, offset: np.ndarray, sums: np.ndarray
+) -> None:
+    total = np.empty(len(gain))
+    for run in runs:
+        total.fill(0.0)
+        for col in range(run[1], run[2]):
+            spectrum = pixels[run[0], col]
+            for band in range(len(gain)):
+                total[band] += spectrum[band]
+        _add_run(total, run, gain, offset, sums)
+
+
+@njit(cache=True, nogil=True)
+def _add_band_by_band(
+    planes: np.ndarray, runs: np.ndarray, gain: np.ndarray, offset: np.ndarray, sums: np.ndarray
+) -> None:
+    total = np.empty(len(gain))
+    for run in runs:
+        row, start, stop = np.uint64(run[0]), np.uint64(run[1]), np.uint64(run[2])
+        for band in range(len(gain)):
+            value = 0.0
+            for col in range(start, stop):
+                value += planes[band, row, col]
+            total[band] = value
+        _add_run(total, run, gain, offset, sums)

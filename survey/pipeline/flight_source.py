@@ -1,0 +1,41 @@
+"""A flight as a source of samples for `train`, `predict`, `evaluate` and `bands`."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from survey.flight.settings import Settings
+from survey.models.model import Model
+from survey.models.training import Dataset
+from survey.pipeline.decide import labelled_dataset
+from survey.pipeline.execute import open_runner
+from survey.pipeline.measure import measure
+from survey.pipeline.measured import MeasuredField
+from survey.scene.open import Flight, open_flight
+
+
+def flight_dataset(path: Path, settings: Settings) -> Dataset:
+    """The flight's labelled plants, grouped by ground."""
+    with _measured(path, settings) as (flight, field):
+        return labelled_dataset(flight, settings, field)
+
+
+def predict_flight(path: Path, settings: Settings, model: Model) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Each plant's id, its (classes,) probabilities, and whether it is unfamiliar."""
+    with _measured(path, settings) as (_, field):
+        predictor = model.bind(field.bands, field.pixel_size_m, path)
+        predictor.refuse_if_mostly_unfamiliar(field.spectra, path)
+        return list(new_ids(field)), field.classify(predictor), predictor.unfamiliar(field.spectra)
+
+
+@contextmanager
+def _measured(path: Path, settings: Settings) -> Iterator[tuple[Flight, MeasuredField]]:
+    flight = open_flight(path, settings)
+    with (
+        tempfile.TemporaryDirectory(prefix="survey-", ignore_cleanup_errors=True) as scratch,
+        open_runner(settings.workers, None, None) as runner,
+    ):
+        yield flight, measure(flight, settings.model_copy(update={"fronds": False}), runner, Path(scratch))

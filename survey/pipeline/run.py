@@ -1,0 +1,137 @@
+"""The main job: a flight folder in, maps out."""
+
+import hashlib
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import onnxruntime
+import rasterio
+
+from survey import __version__
+from survey.core.errors import InputError
+from survey.flight.settings import Settings, load_settings
+from survey.maps.write import write_maps
+from survey.pipeline.decide import Decision, check_inputs, decide
+from survey.pipeline.execute import Progress, Runner, open_runner
+from survey.pipeline.frond_table import frond_batches
+from survey.pipeline.measure import measure
+from survey.pipeline.measured import MeasuredField
+from survey.pipeline.paint import raster_tasks
+from survey.pipeline.publish import OutputFolder, open_output
+from survey.pipeline.stamps import file_stamps, stamp
+from survey.scene.open import Flight, open_flight
+
+DEFAULT_OUT = Path("survey-output")
+# Stored tiles stay good when only these change.
+SETTINGS_AFTER_TILES = {
+    "out", "model", "recipe", "classifier", "previous", "scout", "workers", "scheduler", "field", "date", "labels",
+    "treatment",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult:
+    """`plants` has the columns of plants.geojson, in the flight's CRS. `record` is the content of run.json.
+
+    `moved_aside` lists files of the earlier output that the user had edited, where they now lie.
+    """
+
+    out: Path
+    plants: gpd.GeoDataFrame
+    record: dict[str, Any]
+    moved_aside: list[Path]
+
+
+def run(
+    flight: str | Path, out: str | Path | None = None, *, progress: Progress | None = None, **options: Any
+) -> RunResult:
+    """Map a flight. `options` are keys of flight.toml, such as `model`, `labels`, `crop` and `plant_size_m`."""
+    return run_flight(Path(flight), load_settings(Path(flight), {"out": out, **options}), progress)
+
+
+def run_flight(path: Path, settings: Settings, progress: Progress | None = None) -> RunResult:
+    with open_runner(settings.workers, settings.scheduler, progress) as runner:
+        [flight] = runner.here("open", [partial(open_flight, path, settings)])
+        out = settings.out or DEFAULT_OUT / flight.name
+        refuse_inside(out, path)
+        with open_output(out) as output:
+            check_inputs(flight, settings, output.path)
+            field = measure(flight, settings, runner, output.tiles(_tiles_key(flight, settings)))
+            with runner.stage("decide"):
+                decision = decide(flight, settings, field, output.path, _run_id(flight, field))
+            counts = _write(field, decision, settings, output)
+            record = _record(flight, settings, field, decision, counts, runner)
+            return RunResult(output.path, decision.findings.plants, record, output.publish(record))
+
+
+def refuse_inside(out: Path, flight: Path) -> None:
+    if flight.is_dir() and out.resolve().is_relative_to(flight.resolve()):
+        cause = f"the output would lie in the flight folder {flight.resolve()}, which is only ever read"
+        raise InputError(out, cause, "Give an --out outside it.")
+
+
+def _write(field: MeasuredField, decision: Decision, settings: Settings, output: OutputFolder) -> dict[str, Any]:
+    runner, findings, predictor = field.runner, decision.findings, None
+    if decision.model is not None:
+        predictor = decision.model.bind(field.bands, field.pixel_size_m, findings.name)
+    if field.job.fronds is not None and len(findings.plants):
+        findings = replace(findings, fronds=partial(frond_batches, field, findings.plants, predictor))
+    runner.here("rasters", raster_tasks(field, predictor, output.staging, output.drafts))
+    tasks = [
+        partial(write_maps, findings, output.staging, settings.treatment),
+        partial(decision.write_records, output.staging),
+    ]
+    return runner.here("maps", tasks)[0]
+
+
+def _tiles_key(flight: Flight, settings: Settings) -> str:
+    boundary = None if flight.boundary is None else flight.boundary.geometry.to_wkb(hex=True).tolist()
+    files = file_stamps([*flight.files, settings.detector])
+    return stamp(__version__, files, boundary, settings.model_dump(exclude=SETTINGS_AFTER_TILES))
+
+
+def _run_id(flight: Flight, field: MeasuredField) -> str:
+    """Follows the flight and the plants found in it, so that a repeat of a run has the same id."""
+    places = hashlib.sha256(field.seeds.tobytes()).hexdigest()
+    return "run-" + stamp(flight.name, flight.date, field.grid.transform, places)[:8]
+
+
+def _record(
+    flight: Flight, settings: Settings, field: MeasuredField, decision: Decision, counts: Mapping[str, Any],
+    runner: Runner,
+) -> dict[str, Any]:  # fmt: skip
+    findings, grid = decision.findings, field.grid
+    versions = {"survey": __version__, "python": platform.python_version(), "gdal": rasterio.__gdal_version__}
+    versions |= {module.__name__: module.__version__ for module in (np, rasterio, gpd, onnxruntime)}
+    return {
+        "run_id": findings.run_id,
+        "flight": flight.name,
+        "date": findings.date and findings.date.isoformat(),
+        "inputs": {
+            "path": str(flight.path.resolve()),
+            "kind": flight.kind,
+            "files": [{"path": str(path), "bytes": path.stat().st_size} for path in flight.files],
+            "labels": flight.labels_file and str(flight.labels_file),
+            "rows": grid.height,
+            "columns": grid.width,
+            "pixel_size_m": round(grid.mean_pixel_size_m, 6),
+            "wavelengths_nm": list(field.bands.wavelengths_nm),
+        },
+        "settings": settings.model_dump(mode="json", exclude_none=True),
+        "crop": field.crop,
+        "plant_size_m": round(field.plant_size_m, 4),
+        "working_pixel_m": round(field.pixel_size_m, 6),
+        "recipe": findings.recipe,
+        "trained": decision.trained,
+        "assumptions": findings.assumptions,
+        "notes": findings.notes,
+        "counts": {"plants": len(findings.plants), **counts, **decision.counts},
+        "versions": versions,
+        "seconds_by_stage": runner.seconds_by_stage,
+    }

@@ -1,0 +1,22 @@
+"""A run in a few lines, for the terminal and the batch logs."""
+
+from survey.pipeline.run import RunResult
+
+
+def summary_lines(result: RunResult) -> list[str]:
+    record, plants = result.record, result.plants
+    counts = record["counts"]
+    found = [
+        f"{counts[name]:,} {name}" for name in ("plants", "fronds", "gaps") if counts.get(name) or name == "plants"
+    ]
+    lines = [f"{record['flight']}: {', '.join(found)}."]
+    if record["recipe"]:
+        likely = int((plants["disease_probability"] >= 0.5).sum())
+        origin = "trained on the labels" if record["trained"] else "a saved model"
+        lines.append(f"Disease is more likely than not in {likely:,} plants ({record['recipe']}, {origin}).")
+    else:
+        lines.append("No disease model: plants are ranked by anomaly. Fill in to_scout.csv to train one.")
+    lines += [f"Assumed: {assumption}" for assumption in record["assumptions"]]
+    lines += [f"Note: {note}" for note in record["notes"]]
+    lines += [f"Your edited file is kept as {path}" for path in result.moved_aside]
+    return [*lines, f"Maps are in {result.out}: open project.qgz in QGIS, or report.html."]
