@@ -1,0 +1,134 @@
+"""The centre-finding network in torch: its layers, its loss, and the way to and from ONNX."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import nn
+from torch.nn import functional
+
+from survey.core.container import Graph
+from survey.models.detector_examples import Example
+from survey.plants.network import INPUT_CHANNELS, Output
+
+# name: input channels, output channels, kernel, stride
+LAYERS = {
+    "half_in": (INPUT_CHANNELS, 16, 4, 2),
+    "half": (16, 16, 3, 1),
+    "quarter_in": (16, 32, 3, 2),
+    "quarter": (32, 32, 3, 1),
+    "eighth_in": (32, 64, 3, 2),
+    "eighth_a": (64, 64, 3, 1),
+    "eighth_b": (64, 64, 3, 1),
+    "eighth_c": (64, 64, 3, 1),
+    "eighth_d": (64, 64, 3, 1),
+    "eighth_out": (64, 32, 1, 1),
+    "merged": (32, 32, 3, 1),
+    "head": (32, len(Output), 1, 1),
+}
+
+
+class Network(nn.Module):
+    """A small encoder with one skip. Batch normalisation serves training from nothing, and is folded in on export."""
+
+    def __init__(self, normalised: bool) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2)
+            for inputs, outputs, kernel, stride in LAYERS.values()
+        )
+        self.norms = nn.ModuleList(
+            nn.BatchNorm2d(outputs, momentum=0.02) if normalised and name != "head" else nn.Identity()
+            for name, (_, outputs, _, _) in LAYERS.items()
+        )
+        nn.init.constant_(self.get_parameter(f"convolutions.{len(LAYERS) - 1}.bias")[: Output.FRONDED], -3.0)
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        def layer(name: str, values: torch.Tensor, skip: torch.Tensor | None = None) -> torch.Tensor:
+            index = list(LAYERS).index(name)
+            values = self.norms[index](self.convolutions[index](values))
+            return values if name == "head" else functional.relu_(values if skip is None else values + skip)
+
+        return _wire(pictures, layer, lambda coarse, fine: functional.interpolate(coarse, scale_factor=2.0) + fine)
+
+    def to_graph(self) -> Graph:
+        nodes, weights = [], [numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), "doubling")]
+
+        def node(operator: str, inputs: list[str], **attributes: object) -> str:
+            nodes.append(helper.make_node(operator, inputs, [f"step{len(nodes)}"], **attributes))  # type: ignore[arg-type]
+            return nodes[-1].output[0]
+
+        def layer(name: str, values: str, skip: str | None = None) -> str:
+            index = list(LAYERS).index(name)
+            convolution, norm = self.convolutions[index], self.norms[index]
+            if isinstance(norm, nn.BatchNorm2d):
+                convolution = nn.utils.fuse_conv_bn_eval(convolution, norm)
+            for part, tensor in convolution.state_dict().items():
+                weights.append(numpy_helper.from_array(tensor.contiguous().numpy(), f"{name}.{part}"))
+            _, _, kernel, stride = LAYERS[name]
+            inputs = [values, f"{name}.weight", f"{name}.bias"]
+            values = node("Conv", inputs, strides=[stride] * 2, pads=[(kernel - 1) // 2] * 4)
+            return values if name == "head" else node("Relu", [values if skip is None else node("Add", [values, skip])])
+
+        def merge(coarse: str, fine: str) -> str:
+            rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            return node("Add", [node("Resize", [coarse, "", "doubling"], mode="nearest", **rule), fine])
+
+        self.eval()
+        answer = _wire("picture", layer, merge)
+        floats = onnx.TensorProto.FLOAT
+        graph = helper.make_graph(
+            nodes,
+            "centres",
+            [helper.make_tensor_value_info("picture", floats, [1, INPUT_CHANNELS, "rows", "cols"])],
+            [helper.make_tensor_value_info(answer, floats, [1, len(Output), "cell_rows", "cell_cols"])],
+            weights,
+        )
+        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        return Graph(model.SerializeToString())
+
+    @staticmethod
+    def from_graph(graph: Graph) -> Network:
+        stored = onnx.load_model_from_string(graph.onnx_bytes).graph.initializer
+        weights = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in stored}
+        network = Network(normalised=False)
+        for name, convolution in zip(LAYERS, network.convolutions, strict=True):
+            convolution.load_state_dict({part: weights[f"{name}.{part}"] for part in ("weight", "bias")})
+        return network
+
+
+def _wire(picture: Any, layer: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
+    """How the layers connect, for torch's tensors and ONNX's names alike."""
+    fine = layer("quarter", layer("quarter_in", layer("half", layer("half_in", picture))))
+    coarse = layer("eighth_in", fine)
+    coarse = layer("eighth_b", layer("eighth_a", coarse), coarse)
+    coarse = layer("eighth_d", layer("eighth_c", coarse), coarse)
+    return layer("head", layer("merged", merge(layer("eighth_out", coarse), fine)))
+
+
+def loss_of(network: nn.Module, examples: Sequence[Example]) -> torch.Tensor:
+    pictures, targets, weights = (torch.from_numpy(np.stack(part)) for part in zip(*examples, strict=True))
+    answers = network(pictures.contiguous(memory_format=torch.channels_last))
+    split = Output.ROW_OFFSET
+    logits, wanted = answers[:, :split], targets[:, :split]
+    # Nearly all cells are plain background: those that the network already gets right count for little.
+    focus = (logits.detach().sigmoid() - wanted).abs() + 0.1
+    heat = functional.binary_cross_entropy_with_logits(logits, wanted, weights[:, :split] * focus, reduction="sum")
+    shape = functional.smooth_l1_loss(answers[:, split:], targets[:, split:], reduction="none", beta=0.05)
+    return (heat + (shape * weights[:, split:]).sum()) * (30 / logits[:, 0].numel())
+
+
+def take_step(network: nn.Module, optimiser: torch.optim.Optimizer, examples: Sequence[Example], rate: float) -> float:
+    """Learn from one batch at the learning rate `rate`, and return its loss."""
+    optimiser.param_groups[0]["lr"] = rate
+    loss = loss_of(network, examples)
+    optimiser.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(network.parameters(), 3.0)
+    optimiser.step()
+    return loss.item()

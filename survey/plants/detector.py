@@ -1,0 +1,72 @@
+"""A trained centre-finding network as a file: the one that ships, or one from `survey teach`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from survey.core.container import Graph, read_container, write_container
+from survey.core.errors import InputError
+from survey.flight.settings import Crop
+from survey.plants.network import CELL_PX, INPUT_CHANNELS, Output
+
+SHIPPED = Path(__file__).parent / "detectors" / "plants.detector"
+_KIND, _GRAPH = "detector", "centres"
+
+
+class Score(BaseModel):
+    plants: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class Lesson(BaseModel):
+    """What a taught detector knows of its crop. It always looks at the ground in pixels of `pixel_m`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    crop: Crop
+    plant_size_m: float = Field(gt=0.001, le=50)
+    pixel_m: float = Field(gt=0.00001, le=10)
+    threshold: float = Field(gt=0, lt=1)
+    colour_nm: tuple[float, float, float]
+    marked_plants: int
+    held_out: Score
+    held_out_before: Score
+
+
+@dataclass(frozen=True)
+class Detector:
+    graph: Graph
+    lesson: Lesson | None = None
+
+    def answer(self, encoded: np.ndarray) -> np.ndarray:
+        """(len(Output), cell rows, cell cols) for one encoded picture, whose sides are multiples of LATTICE_PX."""
+        return self.graph.run(encoded[None])[0]
+
+    def save(self, path: Path) -> None:
+        write_container(path, _KIND, {} if self.lesson is None else self.lesson.model_dump(), {_GRAPH: self.graph})
+
+
+@cache
+def shipped_detector() -> Detector:
+    return Detector(read_container(SHIPPED, _KIND, shipped=True).graphs[_GRAPH])
+
+
+def load_detector(path: Path) -> Detector:
+    """A detector that `survey teach` wrote."""
+    container = read_container(path, _KIND)
+    damaged = InputError(path, "this is not a detector that `survey teach` wrote, or it is damaged", "Teach it again.")
+    try:
+        detector = Detector(container.graphs[_GRAPH], Lesson.model_validate(container.description))
+    except (KeyError, ValidationError) as error:
+        raise damaged from error
+    trial = detector.graph.run(np.zeros((1, INPUT_CHANNELS, 8 * CELL_PX, 8 * CELL_PX)))
+    if trial.shape != (1, len(Output), 8, 8) or trial.dtype != np.float32 or not np.isfinite(trial).all():
+        raise damaged
+    return detector

@@ -1,0 +1,1 @@
+"""Makes the detector that ships. See train.py."""
