@@ -1,0 +1,90 @@
+"""Which files a folder holds, and what their names say."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from survey.core.errors import InputError
+from survey.flight.text import words
+
+MAX_FILES = 200_000
+MAX_DEPTH = 8
+VECTOR_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
+
+_STRAY_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
+_SKIPPED_FOLDERS = {
+    "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found", "thumbnails", "thumbs",
+    "survey-output", "truth", "orthophoto_tiles", "dsm_tiles", "dtm_tiles", "google_tiles", "opensfm",
+}  # fmt: skip
+_THUMBNAIL_WORDS = {"thumb", "thumbs", "thumbnail", "thumbnails"}
+_REFERENCE = re.compile(
+    r"(?:^| )(?P<kind>white ?dark|white|dark|black) ?(?:ref|reference|references|current|frame|panel|cal|calibration)(?: |$)"
+    r"|(?:^| )(?:ref|reference) (?P<after>white|dark|black)(?: |$)"
+    r"|^(?:\d+ )*(?P<alone>white ?dark|white|dark)(?: (?:\d+|ms|before|after|start|end|pre|post|crop|raw|bil|bip|bsq))*$"
+)
+
+
+def list_files(folder: Path, depth: int = MAX_DEPTH) -> list[Path]:
+    """The files in a folder and `depth` levels of subfolders, in natural order, less strays and earlier outputs."""
+    files: list[Path] = []
+    visited: set[Path] = set()
+    pending = [(folder, 0)]
+    while pending:
+        current, level = pending.pop()
+        if (real := current.resolve()) in visited:
+            continue
+        visited.add(real)
+        try:
+            entries = [entry for entry in os.scandir(current) if not is_stray(entry.name)]
+            if level and _is_output({entry.name for entry in entries}):
+                continue
+            files += [Path(entry.path) for entry in entries if entry.is_file()]
+            folders = [entry for entry in entries if entry.is_dir() and entry.name.lower() not in _SKIPPED_FOLDERS]
+        except OSError as error:
+            cause = f"the folder cannot be read ({error.strerror})"
+            raise InputError(current, cause, "Check its path and permissions.") from None
+        if level < depth:
+            pending += sorted(((Path(entry.path), level + 1) for entry in folders), reverse=True)
+        if len(files) + len(visited) > MAX_FILES:
+            cause = f"it holds more than the limit of {MAX_FILES:,} files"
+            raise InputError(folder, cause, "Give the folder of one flight; `survey batch` takes many.")
+    return sorted(files, key=natural_order)
+
+
+def is_stray(name: str) -> bool:
+    """Whether a name is that of a hidden file, a thumbnail, or an editor's or operating system's leftover."""
+    lower = name.lower()
+    is_thumbnail = "thumb" in lower and not _THUMBNAIL_WORDS.isdisjoint(words(name))
+    return lower.startswith((".", "~$")) or lower.endswith("~") or lower in _STRAY_NAMES or is_thumbnail
+
+
+def natural_order(path: Path) -> tuple[list[str | int], str]:
+    """A sort key that puts `raw_9` before `raw_10`."""
+    parts = re.split(r"([0-9]+)", path.as_posix().lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
+
+
+def reference_kind(path: Path) -> Literal["white", "dark", "white_dark"] | None:
+    """Which calibration reference a file is by its name. `whitefield.tif` and `dark_soil.tif` are none."""
+    stem = Path(path.stem).stem if path.suffix.lower() == ".hdr" and path.stem[-4:-3] == "." else path.stem
+    match = _REFERENCE.search(" ".join(words(stem)))
+    if match is None:
+        return None
+    kind = match["kind"] or match["after"] or match["alone"]
+    return "white" if kind == "white" else "white_dark" if kind.startswith("white") else "dark"
+
+
+def find_beside(folder: Path, names: Iterable[str]) -> Path | None:
+    """The first of these files that exists, with its last extension in lower, upper or title case."""
+    for name in names:
+        stem, dot, extension = name.rpartition(".")
+        for spelling in (extension, extension.lower(), extension.upper(), extension.title()) if dot else (name,):
+            if os.path.isfile(path := folder / f"{stem}{dot}{spelling}"):  # noqa: PTH113 (false for a name too long)
+                return path
+    return None
+
+
+def _is_output(names: set[str]) -> bool:
+    return "run.json" in names and not names.isdisjoint({"plants.geojson", "anomaly.tif"})

@@ -1,0 +1,88 @@
+"""Windows of an uncompressed cube on disk, read without the process growing."""
+
+import mmap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from survey.core.errors import InputError
+from survey.core.grid import Window
+
+# How much of a file is mapped at once. Mapped pages count as resident until they are unmapped.
+SLAB_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each value of a cube lies. `strides` are the bytes from one band, row and column to the next."""
+
+    path: Path
+    dtype: np.dtype
+    offset: int
+    strides: tuple[int, int, int]
+
+    def read(self, window: Window, bands: Sequence[int]) -> np.ndarray:
+        """(bands, rows, cols) in native byte order. Memory keeps the file's own order, so nothing is transposed."""
+        out = empty_like_file(self.strides, len(bands), window, self.dtype.newbyteorder("="))
+        with open_pixels(self.path) as file:
+            self.read_into(file, window, bands, out)
+        return out
+
+    def read_into(self, file: BinaryIO, window: Window, bands: Sequence[int], out: np.ndarray) -> None:
+        band_stride, row_stride, col_stride = self.strides
+        if out.size == 0:
+            return
+        if band_stride > row_stride and len(bands) > 1:
+            for index, band in enumerate(bands):
+                self.read_into(file, window, [band], out[index : index + 1])
+            return
+        first, span = min(bands), max(bands) - min(bands) + 1
+        runs = list(_runs(bands))
+        slab_rows = max(SLAB_BYTES // row_stride, 1)
+        for row in range(0, window.height, slab_rows):
+            shape = (span, min(slab_rows, window.height - row), window.width)
+            start = self.offset + first * band_stride + (window.row + row) * row_stride + window.col * col_stride
+            slab = self._mapped(file, start, shape)
+            for index, band, count in runs:
+                out[index : index + count, row : row + slab_rows] = slab[band - first : band - first + count]
+
+    def _mapped(self, file: BinaryIO, start: int, shape: tuple[int, int, int]) -> np.ndarray:
+        """An array over part of the file, which stays mapped only while the array lives."""
+        lead = start % mmap.ALLOCATIONGRANULARITY
+        length = sum((count - 1) * stride for count, stride in zip(shape, self.strides, strict=True))
+        mapping = mmap.mmap(
+            file.fileno(), lead + length + self.dtype.itemsize, offset=start - lead, access=mmap.ACCESS_READ
+        )
+        return np.ndarray(shape, self.dtype, mapping, lead, self.strides)
+
+
+@contextmanager
+def open_pixels(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb", buffering=0) as file:
+            yield file
+    except (OSError, ValueError) as error:
+        cause = f"its pixels cannot be read, so it is cut short, was moved or is still being copied ({error})"
+        raise InputError(path, cause, "Copy the file again.") from error
+
+
+def empty_like_file(strides: Sequence[int], band_count: int, window: Window, dtype: np.dtype) -> np.ndarray:
+    """An unfilled (bands, rows, cols) array whose axes lie in memory as those of `strides` do.
+
+    A few bands picked from interleaved pixels go into planes, which is what their users work on.
+    """
+    order = np.argsort(np.negative(strides), kind="stable") if band_count > 8 else np.arange(3)
+    return np.empty(np.array((band_count, *window.shape))[order], dtype).transpose(np.argsort(order))
+
+
+def _runs(bands: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Each stretch of consecutive bands: its place in `bands`, its first band and its length."""
+    start = 0
+    for stop in range(1, len(bands) + 1):
+        if stop == len(bands) or bands[stop] != bands[stop - 1] + 1:
+            yield start, bands[start], stop - start
+            start = stop

@@ -1,0 +1,50 @@
+"""The text in users' files and file names."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from survey.core.errors import InputError
+
+MEGABYTE = 1 << 20
+
+
+def require_file(path: Path, limit_mb: int | None = None) -> None:
+    """Refuse a path that is not an ordinary, readable file within its size limit."""
+    try:
+        if not path.is_file():
+            raise InputError(path, "there is no such file", "Check the path, or copy the file there.")
+        path.open("rb").close()
+    except OSError as error:
+        raise InputError(path, f"it cannot be read ({error.strerror})", "Check its path and permissions.") from None
+    if limit_mb is not None and path.stat().st_size > limit_mb * MEGABYTE:
+        cause = f"it is larger than the limit of {limit_mb} MB for this kind of file"
+        raise InputError(path, cause, "Check that it is the right file, or split it.")
+
+
+def read_text(path: Path, limit_mb: int) -> str:
+    """A text file's content, with every line ending as a newline."""
+    require_file(path, limit_mb)
+    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(path, "it is not a text file", "Save it as plain UTF-8 text (from a spreadsheet: CSV UTF-8).")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def words(text: str) -> list[str]:
+    """The runs of letters and of digits, in lower case and without accents: `whiteRef_2` gives white, ref, 2."""
+    return re.findall(r"[^\W\d_]+|\d+", plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)))
+
+
+def plain(text: str) -> str:
+    """Lower case, without accents."""
+    return "".join(
+        letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter)
+    ).lower()
+
+
+def listed(names: list[str], most: int = 4) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
