@@ -1,0 +1,104 @@
+"""The fronds of a palm that show from above: bright strips, with a midrib, that run out from its centre."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from survey.plants import ribs
+from survey.plants.centres import Centres
+from survey.plants.crowns import CrownPlan, Crowns, places_in, read_toned, window_around
+from survey.plants.rays import fill_polygon
+from survey.scene.base import Scene
+
+if TYPE_CHECKING:
+    from survey.plants.plan import PlantPlan
+
+LEAST_PIXELS_ACROSS = 40
+# Half width, in crown radii, and weight of the strips that are looked for: the midrib and the blade.
+STRIPS = ((0.02, 0.5), (0.07, 0.5))
+LEAST_SCORE = 0.35
+APART = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Fronds:
+    """labels: int32 on the crowns' window, i + 1 on the i-th frond.
+
+    plant: each frond's index among the plants. frond_id: from 1 in each plant, clockwise from north.
+    azimuth_deg: from the palm's centre to the tip, clockwise from true north.
+    length_m: as seen from above, within the palm's own crown.
+    polygons: x = col and y = row on the working grid.
+    """
+
+    labels: np.ndarray
+    plant: np.ndarray
+    frond_id: np.ndarray
+    azimuth_deg: np.ndarray
+    length_m: np.ndarray
+    polygons: np.ndarray
+
+
+def fronds_resolved(plan: PlantPlan, pixel_size_m: float) -> bool:
+    """Whether a frond is wide enough, at four or five pixels, to be told from the next."""
+    return plan.crop == "palm" and plan.plant_size_m / pixel_size_m >= LEAST_PIXELS_ACROSS
+
+
+def find_fronds(working: Scene, centres: Centres, crowns: Crowns, crown_plan: CrownPlan) -> Fronds:
+    """The fronds of the plants that `crowns` outlines. A palm too small for them to be resolved gets none."""
+    # The outline's upper quartile follows the frond tips, not the notches between them.
+    radii_m = np.quantile(crowns.outlines_m, 0.75, axis=1)
+    resolved = np.flatnonzero(2 * radii_m / crown_plan.pixel_size_m >= 0.7 * LEAST_PIXELS_ACROSS)
+    places = places_in(crowns.window, centres)
+    found = _trace(working, centres, crowns, crown_plan, radii_m, resolved)
+    counts = np.array([len(corners) for corners in found], int)
+    plant = np.repeat(resolved, counts)
+    polar = np.concatenate([np.empty((0, ribs.CORNERS, 2)), *found])
+    azimuths, distances_m = polar[:, :, 0] / ribs.SPOKES_A_RADIAN, polar[:, :, 1] * radii_m[plant, None]
+    north, east = crown_plan.directions(4)[1][:2]
+    offsets = distances_m[:, :, None] * (np.sin(azimuths)[:, :, None] * east + np.cos(azimuths)[:, :, None] * north)
+    labels = np.zeros(crowns.window.shape, np.int32)
+    spans = np.empty((4 * crowns.window.height + 4, 3), np.int64)
+    for frond, owner in enumerate(plant.tolist()):
+        count = fill_polygon(places[owner], offsets[frond], spans)
+        ribs.mark_frond(spans[:count], crowns.labels, owner + 1, frond + 1, labels)
+    corners = offsets + np.column_stack([centres.rows, centres.cols])[plant, None]
+    polygons = np.asarray(shapely.remove_repeated_points(shapely.polygons(corners[:, :, ::-1])))
+    frond_id = np.arange(len(plant)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
+    tip = ribs.CORNERS // 2
+    return Fronds(labels, plant, frond_id, np.degrees(azimuths[:, tip]) % 360, distances_m[:, tip], polygons)
+
+
+def _trace(
+    working: Scene, centres: Centres, crowns: Crowns, plan: CrownPlan, radii_m: np.ndarray, resolved: np.ndarray
+) -> list[np.ndarray]:
+    """For each resolved palm, its fronds' corners as `ribs.shape_fronds` gives them."""
+    if not len(resolved):
+        return []
+    spokes = plan.directions(ribs.SPOKES)[1]
+    farthest = ribs.FIRST_RING + ribs.RINGS * ribs.RING_STEP
+    window = window_around(centres, farthest * radii_m, plan)
+    (red, green), _ = read_toned(working, window, list(working.bands.colour[:2]))
+    plane = green - np.float32(0.5) * red
+    places = places_in(window, centres)
+    rings, response = np.empty((2, ribs.RINGS, ribs.SPOKES))
+    sums, axes = np.empty(2 * ribs.SPOKES), np.empty((ribs.MOST_FRONDS, 3))
+    spoke_rays = np.arange(ribs.SPOKES) * plan.ray_count / ribs.SPOKES
+    before, share = spoke_rays.astype(int), spoke_rays % 1
+    after = (before + 1) % plan.ray_count
+    # The outline is straight between its vertices, so its inverse distance is close to linear in the angle.
+    outlines = 0.99 / ((1 - share) / crowns.outlines_m[:, before] + share / crowns.outlines_m[:, after])
+    outlines = np.ascontiguousarray(outlines / radii_m[:, None])
+    found = []
+    for index in resolved:
+        ribs.unroll(plane, places[index], spokes, radii_m[index], rings)
+        response.fill(0)
+        for half_width, weight in STRIPS:
+            ribs.ridges(rings, half_width, weight, sums, response)
+        count = ribs.find_axes(response, outlines[index], LEAST_SCORE, APART, axes)
+        found.append(np.empty((count, ribs.CORNERS, 2)))
+        ribs.shape_fronds(axes[:count], outlines[index], found[-1])
+    return found

@@ -1,0 +1,269 @@
+"""The compiled steps of outlining one crown along rays from its centre.
+
+`image` is (bands, rows, cols): red, green, blue or their stand-ins, then near infrared if there is any.
+A `place` is a centre's pixel (row, col) in that image and its offset (row, col) within the pixel. The two are kept
+apart so that rounding never depends on where the window starts. `rays` are pixels (row, col) per metre.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+STEPS = 24
+REACH = 1.5  # Rays run to this many times the first guess at the radius.
+BINS = 14
+# Pairs of features share a histogram: two of hue; brightness with roughness; near infrared with the first of hue.
+FEATURES = 6
+_LEAST_SPREAD = (0.006, 0.006, 0.01, 0.01, 0.004, 0.01)
+_PAIR_WEIGHTS = (1.0, 0.6, 0.6)
+_DARK = np.float32(0.03)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _colour(image: np.ndarray, row: int, col: int) -> tuple[float, float, float, float]:
+    """Two hues, the share of near infrared, and brightness."""
+    red, green, blue = image[0, row, col], image[1, row, col], image[2, row, col]
+    brightness = red + green + blue + _DARK
+    infrared = image[3, row, col] / (image[3, row, col] + brightness) if len(image) > 3 else np.float32(0)
+    return (green - red) / brightness, (green - blue) / brightness, infrared, brightness
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _bin(value: float, centre: float, spread: float) -> int:
+    """Bins are narrow near the plant's own value and widen without limit."""
+    return int(BINS / 2 * (1 + 0.999 * (value - centre) / (abs(value - centre) + 2.5 * spread)))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def sample_rays(
+    image: np.ndarray, valid: np.ndarray, heights_m: np.ndarray, place: np.ndarray, rays: np.ndarray, step_m: float,
+    features: np.ndarray, seen: np.ndarray, rise_m: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill (rays, STEPS) arrays. `heights_m` is empty where there is no surface model."""
+    for ray in range(len(rays)):
+        for step in range(STEPS):
+            row = int(place[0]) + math.floor(place[2] + rays[ray, 0] * (step + 0.5) * step_m)
+            col = int(place[1]) + math.floor(place[3] + rays[ray, 1] * (step + 0.5) * step_m)
+            seen[ray, step] = valid[row, col]
+            first_hue, second_hue, infrared, brightness = _colour(image, row, col)
+            down, across = (
+                image[1, row + 1, col] - image[1, row - 1, col],
+                image[1, row, col + 1] - image[1, row, col - 1],
+            )
+            sample = features[ray, step]
+            sample[0], sample[1], sample[2] = first_hue, second_hue, brightness
+            sample[3], sample[4], sample[5] = (abs(down) + abs(across)) / brightness, infrared, first_hue
+            rise_m[ray, step] = heights_m[row, col] if len(heights_m) else np.nan
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def share_ground(
+    offset_east_m: float, offset_north_m: float, radius_m: float, other_radius_m: float, compass: np.ndarray,
+    limits_m: np.ndarray, taken: np.ndarray,
+) -> None:  # fmt: skip
+    """Stop the rays at the straight border with one neighbour, and mark the samples under that neighbour's crown.
+
+    Both plants draw the same border, so each keeps to a convex cell and their crowns cannot overlap.
+    """
+    distance_m = math.hypot(offset_east_m, offset_north_m) + 1e-9
+    border_m = 0.998 * distance_m * min(max(radius_m / (radius_m + other_radius_m), 0.25), 0.75)
+    step_m = REACH * radius_m / STEPS
+    for ray in range(len(compass)):
+        along_m = offset_east_m * compass[ray, 0] + offset_north_m * compass[ray, 1]
+        if along_m <= 0:
+            continue
+        limits_m[ray] = min(limits_m[ray], border_m * distance_m / along_m)
+        chord_squared = other_radius_m**2 - distance_m**2 + along_m**2
+        if chord_squared > 0:
+            first, last = (along_m - math.sqrt(chord_squared)) / step_m, (along_m + math.sqrt(chord_squared)) / step_m
+            for step in range(max(int(first), 0), min(int(last) + 1, STEPS)):
+                taken[ray, step] = True
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def bin_features(features: np.ndarray, seen: np.ndarray, scales: np.ndarray, cells: np.ndarray) -> None:
+    """Centre the bins on the heart of the crown, whatever its colour, and give each sample its histogram cells."""
+    for feature in range(FEATURES):
+        count, total, squares = 1e-9, 0.0, 0.0
+        for ray in range(0, len(seen), 2):
+            for step in range(1, STEPS // 3):
+                if seen[ray, step]:
+                    count += 1
+                    total += features[ray, step, feature]
+                    squares += features[ray, step, feature] ** 2
+        scales[feature, 0] = total / count
+        scales[feature, 1] = math.sqrt(max(squares / count - (total / count) ** 2, 0.0)) + _LEAST_SPREAD[feature]
+    for pair in range(cells.shape[2]):
+        first, second = 2 * pair, 2 * pair + 1
+        for ray in range(len(seen)):
+            for step in range(STEPS):
+                row = _bin(features[ray, step, first], scales[first, 0], scales[first, 1])
+                col = _bin(features[ray, step, second], scales[second, 0], scales[second, 1])
+                cells[ray, step, pair] = (row + 1) * (BINS + 2) + col + 1
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def learn_odds(
+    cells: np.ndarray, seen: np.ndarray, taken: np.ndarray, ends: np.ndarray, inner_share: float,
+    counts: np.ndarray, odds: np.ndarray,
+) -> None:  # fmt: skip
+    """For each cell, the log odds of this crown against the open ground beyond `ends` (in steps)."""
+    counts.fill(0)
+    inside, outside = 1e-9, 0.0
+    for ray in range(len(seen)):
+        for step in range(STEPS):
+            within = step < inner_share * ends[ray]
+            if seen[ray, step] and (within or (step > ends[ray] + 1 and not taken[ray, step])):
+                inside += within
+                outside += not within
+                for pair in range(len(odds)):
+                    counts[1 - within, pair, cells[ray, step, pair]] += 1
+    # In a closed canopy little ground shows, and it could then look like anything.
+    doubt = 0.15 * inside
+    side = BINS + 2
+    for pair in range(len(odds)):
+        for cell in range(side + 1, side * (side - 1) - 1):
+            crown, ground = 4 * counts[0, pair, cell], 4 * counts[1, pair, cell]
+            for near in (cell - 1, cell + 1, cell - side, cell + side):
+                crown += counts[0, pair, near]
+                ground += counts[1, pair, near]
+            crown_share = crown / (8 * inside) + 0.2 / BINS**2
+            ground_share = (ground / 8 + doubt / BINS**2) / (outside + doubt) + 0.2 / BINS**2
+            odds[pair, cell] = math.log(crown_share / ground_share) if crown + ground > 0 else 0.0
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def weigh_heights(rise_m: np.ndarray, radius_m: float, priors: np.ndarray) -> float:
+    """Add what the surface model says to `priors`, and return the plant's height: NaN where that is unknown."""
+    top_m, ground_m = -np.inf, np.inf
+    half = len(rise_m) // 2
+    for ray in range(half):
+        one_m, other_m = np.inf, np.inf
+        for step in range(STEPS):
+            if step < STEPS // 3:
+                top_m = max(top_m, rise_m[ray, step], rise_m[ray + half, step])
+            else:
+                one_m, other_m = min(one_m, rise_m[ray, step]), min(other_m, rise_m[ray + half, step])
+        # The mean of opposite rays cancels the slope of the land.
+        if math.isfinite(one_m + other_m):
+            ground_m = min(ground_m, (one_m + other_m) / 2)
+    if not math.isfinite(top_m - ground_m):
+        return np.nan
+    height_m = max(top_m - ground_m, 0.0)
+    if height_m > 0.4 * radius_m:
+        for ray in range(len(rise_m)):
+            for step in range(STEPS):
+                if math.isfinite(rise_m[ray, step]):
+                    priors[ray, step] += min(max(8 * ((rise_m[ray, step] - ground_m) / height_m - 0.3), -2.0), 0.7)
+    return height_m
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def trace_edge(
+    cells: np.ndarray, odds: np.ndarray, seen: np.ndarray, priors: np.ndarray, limits: np.ndarray, stiffness: float,
+    gains: np.ndarray, best: np.ndarray, ends: np.ndarray,
+) -> None:  # fmt: skip
+    """Set `ends` to the closed edge that holds the most evidence of crown, less `stiffness` for each step it jumps."""
+    count = len(seen)
+    for ray in range(count):
+        total = 0.0
+        for step in range(STEPS):
+            evidence = 0.0
+            for pair in range(len(odds)):
+                evidence += _PAIR_WEIGHTS[pair] * odds[pair, cells[ray, step, pair]]
+            if step < limits[ray]:
+                total += min(max(evidence, -2.0), 2.0) + priors[ray, step] if seen[ray, step] else -8.0
+            gains[ray, step] = total
+    # Going on for a quarter turn before and after the circle lets the two ends agree.
+    lead = count // 4
+    best[0].fill(0)
+    for turn in range(1, len(best)):
+        for step in range(STEPS):
+            best[turn, step] = best[turn - 1, step] + gains[(turn - 1) % count, step]
+        for step in range(1, STEPS):
+            best[turn, step] = max(best[turn, step], best[turn, step - 1] - stiffness)
+        for step in range(STEPS - 2, -1, -1):
+            best[turn, step] = max(best[turn, step], best[turn, step + 1] - stiffness)
+    end = STEPS // 2
+    for turn in range(len(best) - 2, lead - 1, -1):
+        ray, later, highest = turn % count, end, -np.inf
+        for step in range(1, STEPS):
+            value = best[turn, step] + gains[ray, step] - stiffness * abs(step - later)
+            if value > highest:
+                highest, end = value, step
+        if turn < lead + count:
+            ends[ray] = min(end + 1.0, limits[ray])
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def fill_polygon(place: np.ndarray, corners: np.ndarray, spans: np.ndarray) -> int:
+    """List as (row, first col, stop col) the runs of pixel centres inside `corners`, which are offsets from `place`."""
+    top, bottom = np.inf, -np.inf
+    for corner in range(len(corners)):
+        top, bottom = min(top, corners[corner, 0]), max(bottom, corners[corner, 0])
+    crossings = np.empty(len(corners), np.int64)
+    count = 0
+    for row in range(math.ceil(top + place[2] - 0.5), math.ceil(bottom + place[2] - 0.5)):
+        level, found = row + 0.5 - place[2], 0
+        last_row, last_col = corners[-1, 0], corners[-1, 1]
+        for corner in range(len(corners)):
+            this_row, this_col = corners[corner, 0], corners[corner, 1]
+            if (last_row <= level) != (this_row <= level):
+                col = math.ceil(
+                    last_col + (level - last_row) / (this_row - last_row) * (this_col - last_col) + place[3] - 0.5
+                )
+                slot = found
+                while slot > 0 and crossings[slot - 1] > col:
+                    crossings[slot] = crossings[slot - 1]
+                    slot -= 1
+                crossings[slot] = col
+                found += 1
+            last_row, last_col = this_row, this_col
+        for slot in range(0, min(found - 1, 2 * (len(spans) - count)), 2):
+            spans[count, 0] = int(place[0]) + row
+            spans[count, 1], spans[count, 2] = int(place[1]) + crossings[slot], int(place[1]) + crossings[slot + 1]
+            count += 1
+    return count
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def mark_crown(
+    image: np.ndarray, valid: np.ndarray, place: np.ndarray, spans: np.ndarray, to_ground_m: np.ndarray,
+    scales: np.ndarray, odds: np.ndarray, shade: float, label: int,
+    labels: np.ndarray, lit: np.ndarray, zones: np.ndarray,
+) -> float:  # fmt: skip
+    """Paint one crown, and return the share of it that is lit foliage."""
+    pixels = 0
+    for span in range(len(spans)):
+        pixels += spans[span, 2] - spans[span, 1]
+    pixel_area_m2 = abs(to_ground_m[0, 0] * to_ground_m[1, 1] - to_ground_m[0, 1] * to_ground_m[1, 0])
+    third_squared = pixels * pixel_area_m2 / math.pi / 9
+    darkest, side = shade * scales[2, 0], BINS + 2
+    inside, foliage = 0, 0
+    for span in range(len(spans)):
+        row = spans[span, 0]
+        down = row - place[0] + 0.5 - place[2]
+        for col in range(spans[span, 1], spans[span, 2]):
+            if not valid[row, col]:
+                continue
+            across = col - place[1] + 0.5 - place[3]
+            east_m = to_ground_m[0, 0] * down + to_ground_m[0, 1] * across
+            north_m = to_ground_m[1, 0] * down + to_ground_m[1, 1] * across
+            squared = east_m * east_m + north_m * north_m
+            first_hue, second_hue, infrared, brightness = _colour(image, row, col)
+            hue_bin = _bin(first_hue, scales[0, 0], scales[0, 1]) + 1
+            evidence = odds[0, hue_bin * side + _bin(second_hue, scales[1, 0], scales[1, 1]) + 1]
+            if len(odds) > 2:
+                evidence += odds[2, (_bin(infrared, scales[4, 0], scales[4, 1]) + 1) * side + hue_bin]
+            labels[row, col] = label
+            zones[row, col] = 1 + (squared > third_squared) + (squared > 4 * third_squared)
+            lit[row, col] = (evidence > -0.3) & (brightness > darkest)
+            inside += 1
+            foliage += lit[row, col]
+    if foliage < 0.1 * inside:
+        # Nothing sets this plant off from the ground, so all of its crown stands for it.
+        for span in range(len(spans)):
+            for col in range(spans[span, 1], spans[span, 2]):
+                lit[spans[span, 0], col] = valid[spans[span, 0], col]
+    return foliage / max(inside, 1)

@@ -1,0 +1,157 @@
+"""The compiled steps of finding one palm's fronds. See `rays` for what a `place` is.
+
+The crown is unrolled into rings. Angles are counted in spokes, clockwise from north, and lengths in crown radii.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+SPOKES = 192
+RINGS = 26
+RING_STEP = 0.05
+FIRST_RING = 0.15
+HALF_WIDTH = 0.115
+MOST_FRONDS = 40
+SPOKES_A_RADIAN = SPOKES / (2 * math.pi)
+# The rings in which all fronds, young and old, are looked for, and the radius at which their angle is taken.
+_SEARCHED = (2, 12)
+_PIVOT = 0.5
+# A frond's axis may miss the centre by this much: centres are inexact, and palms lean.
+_MISSES = (0.0, -0.03, 0.03, -0.06, 0.06, -0.1, 0.1, -0.14, 0.14)
+_STATIONS = (0.15, 0.4, 0.65, 0.9)
+CORNERS = 2 * len(_STATIONS) + 1
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def unroll(plane: np.ndarray, place: np.ndarray, spokes: np.ndarray, radius_m: float, rings: np.ndarray) -> None:
+    """Fill (RINGS, SPOKES) by bilinear sampling. `spokes` are pixels per metre."""
+    for ring in range(RINGS):
+        distance_m = (FIRST_RING + ring * RING_STEP) * radius_m
+        for spoke in range(SPOKES):
+            down = place[2] - 0.5 + spokes[spoke, 0] * distance_m
+            across = place[3] - 0.5 + spokes[spoke, 1] * distance_m
+            whole_down, whole_across = math.floor(down), math.floor(across)
+            row, col = int(place[0]) + whole_down, int(place[1]) + whole_across
+            down, across = down - whole_down, across - whole_across
+            upper = plane[row, col] + across * (plane[row, col + 1] - plane[row, col])
+            lower = plane[row + 1, col] + across * (plane[row + 1, col + 1] - plane[row + 1, col])
+            rings[ring, spoke] = upper + down * (lower - upper)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def ridges(rings: np.ndarray, half_width: float, weight: float, sums: np.ndarray, response: np.ndarray) -> None:
+    """Add to `response` how much brighter than its two flanks a strip is, in units of the crown's own contrast."""
+    strength = np.empty((RINGS, SPOKES))
+    spread = 1e-9
+    for ring in range(RINGS):
+        core = min(int(half_width / (FIRST_RING + ring * RING_STEP) * SPOKES_A_RADIAN), SPOKES // 10)
+        wide = 2 * core + 2
+        sums[0] = 0
+        for spoke in range(SPOKES + 2 * wide):
+            sums[spoke + 1] = sums[spoke] + rings[ring, (spoke + SPOKES - wide) % SPOKES]
+        for spoke in range(SPOKES):
+            strip = sums[spoke + wide + core + 1] - sums[spoke + wide - core]
+            flanks = sums[spoke + 2 * wide + 1] - sums[spoke] - strip
+            strength[ring, spoke] = strip / (2 * core + 1) - flanks / (2 * (wide - core))
+        if _SEARCHED[0] <= ring < _SEARCHED[1]:
+            for spoke in range(SPOKES):
+                spread += abs(strength[ring, spoke]) / (SPOKES * (_SEARCHED[1] - _SEARCHED[0]))
+    for ring in range(RINGS):
+        for spoke in range(SPOKES):
+            response[ring, spoke] += weight * min(max(strength[ring, spoke] / spread, -2.0), 2.0)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _swerve(miss: float, radius: float) -> float:
+    """Spokes between an axis's angle at this radius and its angle at the pivot."""
+    return miss * (1 / max(radius, 0.25) - 1 / _PIVOT) * SPOKES_A_RADIAN
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def find_axes(response: np.ndarray, outline: np.ndarray, least_score: float, apart: int, axes: np.ndarray) -> int:
+    """Fill `axes` with each frond's (angle, miss, length), clockwise, and count them. `outline` is by spoke."""
+    scores, misses, line = np.full(SPOKES, -np.inf), np.zeros(SPOKES), np.empty(SPOKES)
+    for miss in _MISSES:
+        line.fill(-2.0 * abs(miss))
+        for ring in range(_SEARCHED[0], _SEARCHED[1]):
+            turn = round(_swerve(miss, FIRST_RING + ring * RING_STEP)) + SPOKES
+            for spoke in range(SPOKES):
+                line[spoke] += response[ring, (spoke + turn) % SPOKES] / (_SEARCHED[1] - _SEARCHED[0])
+        for spoke in range(SPOKES):
+            if line[spoke] > scores[spoke]:
+                scores[spoke], misses[spoke] = line[spoke], miss
+    count = 0
+    for spoke in range(SPOKES):
+        is_peak = scores[spoke] > least_score and outline[spoke] > 0.45
+        for offset in range(1, apart + 1):
+            is_peak &= scores[spoke] > scores[spoke - offset] and scores[spoke] >= scores[(spoke + offset) % SPOKES]
+        if is_peak and count < MOST_FRONDS:
+            axes[count, 0], axes[count, 1] = spoke, misses[spoke]
+            axes[count, 2] = _length(response, outline, spoke, misses[spoke])
+            count += 1
+    return count
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _length(response: np.ndarray, outline: np.ndarray, spoke: int, miss: float) -> float:
+    """As far along the axis as the ridge goes on, within the crown."""
+    total, highest, length = 0.0, 0.0, 0.45
+    for ring in range(round((length - FIRST_RING) / RING_STEP) + 1, RINGS):
+        radius = FIRST_RING + ring * RING_STEP
+        at = (spoke + SPOKES + round(_swerve(miss, radius))) % SPOKES
+        if radius > outline[at]:
+            return outline[at] if length > radius - 1.5 * RING_STEP and outline[at] > length else length
+        total += max(response[ring, at - 1], response[ring, at], response[ring, (at + 1) % SPOKES]) - 0.25
+        if total >= highest:
+            highest, length = total, radius
+    return length
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def shape_fronds(axes: np.ndarray, outline: np.ndarray, corners: np.ndarray) -> None:
+    """Fill (fronds, CORNERS, 2) with (angle, radius): out along one edge to the tip, and back along the other.
+
+    Each frond keeps to the lane between its neighbours' axes. A short frond repeats its last corners.
+    """
+    count = len(axes)
+    for frond in range(count):
+        angle, miss, length = axes[frond, 0], axes[frond, 1], axes[frond, 2]
+        before = (angle - axes[frond - 1, 0] - 1) % SPOKES + 1
+        after = (axes[(frond + 1) % count, 0] - angle - 1) % SPOKES + 1
+        for station in range(len(_STATIONS)):
+            radius = _STATIONS[station]
+            low, high = _lane(angle, miss, before, axes[frond - 1, 1], after, axes[(frond + 1) % count, 1], radius)
+            half = HALF_WIDTH * min(0.3 + 1.6 * radius, 1.0) / radius * SPOKES_A_RADIAN
+            axis = min(max(angle + _swerve(miss, radius), low), high)
+            low, high = max(low, axis - half), min(high, axis + half)
+            room = min(outline[round(low) % SPOKES], outline[round(high) % SPOKES])
+            if station > 0 and radius > length - 0.04:
+                low, high, radius = corners[frond, station - 1, 0], corners[frond, -station, 0], -1.0
+            left, right = corners[frond, station], corners[frond, -1 - station]
+            left[0], right[0] = low, high
+            left[1] = right[1] = corners[frond, station - 1, 1] if radius < 0 else min(radius, room)
+        last = len(_STATIONS) - 1
+        low, high = _lane(angle, miss, before, axes[frond - 1, 1], after, axes[(frond + 1) % count, 1], length)
+        tip = min(max(angle + _swerve(miss, length), low, corners[frond, last, 0]), high, corners[frond, last + 2, 0])
+        corners[frond, last + 1, 0], corners[frond, last + 1, 1] = tip, min(length, outline[round(tip) % SPOKES])
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _lane(
+    angle: float, miss: float, before: float, miss_before: float, after: float, miss_after: float, radius: float
+) -> tuple[float, float]:
+    """The angles that a frond may span. A border moves by under half of its gap, so that lanes never cross."""
+    low = -before / 2 + min(max(_swerve((miss + miss_before) / 2, radius), -0.35 * before), 0.35 * before)
+    high = after / 2 + min(max(_swerve((miss + miss_after) / 2, radius), -0.35 * after), 0.35 * after)
+    return angle + low + 0.05 * before, angle + high - 0.05 * after
+
+
+@njit(cache=True, nogil=True)
+def mark_frond(spans: np.ndarray, crown_labels: np.ndarray, crown: int, label: int, labels: np.ndarray) -> None:
+    for span in range(len(spans)):
+        row = spans[span, 0]
+        for col in range(spans[span, 1], spans[span, 2]):
+            if crown_labels[row, col] == crown:
+                labels[row, col] = label
