@@ -14,6 +14,7 @@ _DIFFERENCES: dict[str, tuple[str | float, str | float]] = {
     "ndwi": (860.0, 1240.0),
     "ndii": (1080.0, 1650.0),
 }
+INDEX_NAMES = (*_DIFFERENCES, "gli", "band_contrast")
 _TOLERANCE = 0.02
 
 

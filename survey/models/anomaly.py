@@ -13,6 +13,8 @@ from survey.features.indices import main_index
 NEIGHBOURS = 12
 # Below this score a plant is within the ordinary spread, and no reason is named.
 NOTABLE = 2.0
+# From this score a plant deserves a look.
+UNUSUAL = 3.0
 ORDINARY = "like its neighbours"
 _LEAST_BLOCK = 30
 _LEAST_SPREAD = 0.006
