@@ -17,3 +17,7 @@ class InputError(SurveyError):
 
     def __str__(self) -> str:
         return f"{self.source}: {self.cause.rstrip('.')}.\n{self.remedy}"
+
+
+class OtherFieldError(InputError):
+    """An earlier output whose plants are not this flight's."""
