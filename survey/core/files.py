@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +8,22 @@ from pathlib import Path
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write to, which becomes `path` if the block ends without an error."""
+def whole_file(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a hidden path to write to, which becomes `path` if the block ends without an error.
+
+    A `durable` file is also whole after a power cut, at the cost of waiting for the disk.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:12]}.part{path.suffix}")
     try:
         yield draft
+        if durable:
+            flush_to_disk(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

@@ -27,7 +27,7 @@ from survey.plants.plan import PlantPlan, plan_plants
 from survey.scene.open import Flight
 
 # In working pixels. Smaller tiles are mostly halo; larger ones cost memory.
-DEFAULT_TILE_RANGE = (512, 1600)
+DEFAULT_TILE_RANGE = (1024, 2048)
 MIN_TILE_PIXELS = 16
 NEIGHBOUR_RADII = 3
 WHOLE_FLIGHT = "whole flight"

@@ -16,11 +16,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from survey.core.errors import InputError, SurveyError
+from survey.core.files import flush_to_disk
 
 RECORD = "run.json"
 FORMAT = "survey-run"
 FORMAT_VERSION = 1
 EDITED = "edited"
+# Labels typed into these train the next run.
+EDITABLE_FILES = ("survey.gpkg", "survey.gpkg-wal", "plants.geojson", "to_scout.csv")
 # A folder that has one of these but no record of a run belongs to somebody else.
 MAIN_FILES = ("plants.geojson", "anomaly.tif", "disease_probability.tif", "survey.gpkg", "project.qgz", "report.html")
 # What QGIS and SQLite keep beside a file. Each would be wrong beside its successor.
@@ -60,8 +63,7 @@ class OutputFolder:
         text = json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False, default=str)
         (self.staging / RECORD).write_text(text + "\n", encoding="utf-8")
         for path in self.staging.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+            flush_to_disk(path)
         if self._swap():
             return []
         self.staging.rename(self.work / "ready")
@@ -163,19 +165,24 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     return record
 
 
-def _make_work_folder(path: Path) -> Path:
-    if path.exists() and not path.is_dir():
-        raise InputError(path, "this is a file, not a folder", "Give a folder as --out.")
-    beside = not path.exists() or (os.access(path.parent, os.W_OK) and not os.path.ismount(path))
-    work = path.with_name(f".{path.name}.survey-work") if beside else path / ".survey-work"
+def make_folder(folder: Path, out: Path) -> None:
+    """Make `folder` on behalf of the output folder `out`, or say why nothing can be written there."""
+    if out.exists() and not out.is_dir():
+        raise InputError(out, "this is a file, not a folder", "Give a folder as --out.")
     try:
-        if path.exists() and not os.access(path, os.W_OK):
+        if out.exists() and not os.access(out, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        work.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         if error.errno == errno.ENOSPC:
             raise
-        raise InputError(path, f"can't write here ({error.strerror})", "Give a writable folder as --out.") from None
+        raise InputError(out, f"can't write here ({error.strerror})", "Give a writable folder as --out.") from None
+
+
+def _make_work_folder(path: Path) -> Path:
+    beside = not path.exists() or (os.access(path.parent, os.W_OK) and not os.path.ismount(path))
+    work = path.with_name(f".{path.name}.survey-work") if beside else path / ".survey-work"
+    make_folder(work, path)
     return work
 
 

@@ -107,6 +107,7 @@ def _record(
     runner: Runner,
 ) -> dict[str, Any]:  # fmt: skip
     findings, grid = decision.findings, field.grid
+    likely = int((findings.plants["disease_probability"] >= 0.5).sum()) if findings.recipe else None
     versions = {"survey": __version__, "python": platform.python_version(), "gdal": rasterio.__gdal_version__}
     versions |= {module.__name__: module.__version__ for module in (np, rasterio, gpd, onnxruntime)}
     return {
@@ -131,7 +132,7 @@ def _record(
         "trained": decision.trained,
         "assumptions": findings.assumptions,
         "notes": findings.notes,
-        "counts": {"plants": len(findings.plants), **counts, **decision.counts},
+        "counts": {"plants": len(findings.plants), "likely_diseased": likely, **counts, **decision.counts},
         "versions": versions,
         "seconds_by_stage": runner.seconds_by_stage,
     }

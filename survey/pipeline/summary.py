@@ -4,14 +4,13 @@ from survey.pipeline.run import RunResult
 
 
 def summary_lines(result: RunResult) -> list[str]:
-    record, plants = result.record, result.plants
-    counts = record["counts"]
+    record, counts = result.record, result.record["counts"]
     found = [
         f"{counts[name]:,} {name}" for name in ("plants", "fronds", "gaps") if counts.get(name) or name == "plants"
     ]
     lines = [f"{record['flight']}: {', '.join(found)}."]
     if record["recipe"]:
-        likely = int((plants["disease_probability"] >= 0.5).sum())
+        likely = counts["likely_diseased"]
         origin = "trained on the labels" if record["trained"] else "a saved model"
         lines.append(f"Disease is more likely than not in {likely:,} plants ({record['recipe']}, {origin}).")
     else:

@@ -1,0 +1,65 @@
+"""Which flights lie under a batch's root, and when they last changed."""
+
+import math
+import os
+from collections import Counter
+from pathlib import Path
+
+from survey.core.errors import InputError
+from survey.flight.dates import date_in_text
+from survey.flight.folder import is_stray, list_files
+from survey.flight.settings import settings_file
+from survey.pipeline.batch_state import STATE_FILE
+from survey.pipeline.publish import RECORD
+
+MOSAIC_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".hdr")
+SIDECAR_STEMS = ("scouting", "boundary")
+
+
+def find_flights(root: Path, out: Path) -> dict[str, Path]:
+    """Each flight under `root`, by the name of its output folder: a subfolder, or a mosaic file in `root` itself."""
+    if not root.is_dir():
+        raise InputError(root, "there is no such folder", "Give the folder that holds a subfolder for each flight.")
+    if root.is_relative_to(out):
+        raise InputError(out, "the output folder holds the flights, which are only ever read", "Give another --out.")
+    entries = [path for path in _entries(root) if not out.is_relative_to(path) and not _is_output(path)]
+    flights = {}
+    for folder in filter(Path.is_dir, entries):
+        flights |= {path.relative_to(root).as_posix(): path for path in _dated_flights(folder) or [folder]}
+    files = [path for path in entries if path.is_file() and path.suffix.lower() in MOSAIC_SUFFIXES]
+    stems = Counter([*flights, *(path.stem for path in files)])
+    return flights | {path.stem if stems[path.stem] == 1 else path.name: path for path in files}
+
+
+def flight_files(flight: Path) -> list[Path]:
+    if flight.is_dir():
+        return list_files(flight)
+    siblings = filter(Path.is_file, _entries(flight.parent))
+    return [path for path in siblings if path.name.startswith(flight.stem) or path.stem.lower() in SIDECAR_STEMS]
+
+
+def minutes_since_change(flight: Path, now_s: float) -> float:
+    """Hidden files count, as copying programs fill one and rename it. A date far ahead is a wrong clock."""
+    files = [*flight_files(flight), *(path for path in flight.rglob(".*") if path.is_file())]
+    return min((abs(now_s - path.stat().st_mtime) / 60 for path in files), default=math.inf)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not is_stray(path.name) and path.name != "lost+found")
+
+
+def _is_output(path: Path) -> bool:
+    return path.name == "survey-output" or any(os.path.lexists(path / name) for name in (RECORD, STATE_FILE))
+
+
+def _dated_flights(folder: Path) -> list[Path]:
+    """The flights in a folder of nothing but flights: each has its own flight.toml, or its own date in its name."""
+    try:
+        entries = _entries(folder)
+        if not all(path.is_dir() for path in entries):
+            return []
+        dates = {date_in_text(path.name) for path in entries} - {None}
+        return entries if len(dates) == len(entries) or all(map(settings_file, entries)) else []
+    except (OSError, InputError):
+        # It will fail as a flight, with its reason, and not stop the others.
+        return []
