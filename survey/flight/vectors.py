@@ -34,16 +34,17 @@ _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 _EXPORT_AGAIN = "Export the layer again from QGIS, as GeoPackage or GeoJSON."
 
 
-def read_vectors(path: Path, layer: str | None = None) -> gpd.GeoDataFrame:
+def read_vectors(path: Path, layer: str | None = None, where: str | None = None) -> gpd.GeoDataFrame:
     """A layer with a CRS, flat geometries (None where a feature has none) and columns named as in `read_table`.
 
     `layer` picks among the layers of a GeoPackage that has several; without it, the one named like the file is read.
+    `where` is an SQL condition that spares reading all of a large GeoPackage or shapefile. GeoJSON is read whole.
     """
     suffix = path.suffix.lower()
     if suffix not in VECTOR_SUFFIXES:
         require_file(path)
         raise InputError(path, "it is not a .geojson, .gpkg or .shp file", _EXPORT_AGAIN)
-    frame = _read_with_gdal(path, suffix, layer) if suffix in _SIGNATURES else _read_geojson(path)
+    frame = _read_with_gdal(path, suffix, layer, where) if suffix in _SIGNATURES else _read_geojson(path)
     geometry = shapely.force_2d(frame.geometry.to_numpy())
     points = shapely.get_coordinates(geometry)
     if not np.isfinite(points).all():
@@ -106,7 +107,7 @@ def _geojson_crs(member: dict[str, Any] | None, path: Path) -> CRS:
         raise InputError(path, "its `crs` does not name a known coordinate system", _EXPORT_AGAIN) from None
 
 
-def _read_with_gdal(path: Path, suffix: str, layer: str | None) -> gpd.GeoDataFrame:
+def _read_with_gdal(path: Path, suffix: str, layer: str | None, where: str | None) -> gpd.GeoDataFrame:
     require_file(path, VECTOR_LIMIT_MB)
     with path.open("rb") as file:
         if not file.read(16).startswith(_SIGNATURES[suffix]):
@@ -119,7 +120,7 @@ def _read_with_gdal(path: Path, suffix: str, layer: str | None) -> gpd.GeoDataFr
             shutil.copyfile(part, Path(scratch, f"layer{ending}"))
         copy = Path(scratch, f"layer{suffix}")
         try:
-            frame = pyogrio.read_dataframe(copy, layer=_choose_layer(copy, path, layer))
+            frame = pyogrio.read_dataframe(copy, layer=_choose_layer(copy, path, layer), where=where)
         except (DataSourceError, DataLayerError, ValueError, LookupError, ShapelyError, CRSError) as error:
             cause = f"it is damaged ({str(error).replace(str(copy), path.name)[:200]})"
             raise InputError(path, cause, _EXPORT_AGAIN) from None

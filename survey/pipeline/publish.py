@@ -179,6 +179,12 @@ def make_folder(folder: Path, out: Path) -> None:
         raise InputError(out, f"can't write here ({error.strerror})", "Give a writable folder as --out.") from None
 
 
+def is_edited(path: Path) -> bool:
+    """Whether a file of an output folder is there and no longer as the run wrote it."""
+    has_unmerged_edits = path.with_name(f"{path.name}-wal").exists()
+    return path.is_file() and (has_unmerged_edits or not _is_untouched(path, _own_files(read_record(path.parent))))
+
+
 def _make_work_folder(path: Path) -> Path:
     beside = not path.exists() or (os.access(path.parent, os.W_OK) and not os.path.ismount(path))
     work = path.with_name(f".{path.name}.survey-work") if beside else path / ".survey-work"
