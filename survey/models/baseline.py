@@ -1,0 +1,36 @@
+"""What one vegetation index achieves, which any model should be read against."""
+
+from typing import Any
+
+import numpy as np
+
+from survey.features.indices import indices
+from survey.features.spectra import log_spectra
+from survey.models.classifiers import lda
+from survey.models.metrics import scores
+from survey.models.recipe import Rows, row_candidate
+from survey.models.validation import Trial
+
+
+def one_index_baseline(trial: Trial) -> dict[str, Any]:
+    """The scores of the best index that the bands allow, chosen and thresholded inside the same folds."""
+    study = trial.study
+    columns = indices(study.spectra, study.bands) or {"brightness": log_spectra(study.spectra).mean(1)}
+    candidates = [
+        row_candidate(
+            study,
+            "index",
+            "lda",
+            Rows.one_each(np.nan_to_num(values, posinf=0, neginf=0)[:, None]),
+            [],
+            lda(0.01),
+            name,
+        )
+        for name, values in columns.items()
+    ]
+    own = trial.regrouped(trial.folds)
+    probabilities = own.nested(lambda _, inner: inner.simplest(candidates, standard_errors=0))
+    return {
+        "index": own.simplest(candidates, standard_errors=0).variant,
+        "scores": scores(study.classes, study.targets, probabilities, study.groups, study.weights),
+    }

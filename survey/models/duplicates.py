@@ -1,0 +1,64 @@
+"""Samples that occur twice, and would pass a validation by being remembered."""
+
+import hashlib
+
+import numpy as np
+
+from survey.core.sample import Sample
+
+_THUMBNAIL_SIDE = 8
+_MAX_COMPARED = 20_000
+_MIN_SIGNATURE_LENGTH = 16
+# A copy lies this much nearer to its original than samples usually lie to their fifth neighbour.
+_COPY_DISTANCE = 0.04
+
+
+def fingerprint(sample: Sample) -> str:
+    """A short hash that is the same for copies of a sample. Two crowns are copies only if they are one plant."""
+    content = sample.mean_spectrum.astype("<f4").tobytes() + str(np.count_nonzero(sample.mask)).encode()
+    return hashlib.blake2b(content + (b"" if sample.zones is None else sample.name.encode()), digest_size=8).hexdigest()
+
+
+def signature(sample: Sample) -> np.ndarray:
+    """A picture's thumbnail and colour, or a lone spectrum, which saving it again hardly changes."""
+    rows, cols = sample.mask.shape
+    thumbnail = np.zeros((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), np.float32)
+    if min(rows, cols) >= _THUMBNAIL_SIDE and sample.zones is None:
+        import cv2
+
+        plane = np.ascontiguousarray(sample.image[..., len(sample.bands) // 2])
+        thumbnail = cv2.resize(plane, thumbnail.shape, interpolation=cv2.INTER_AREA)
+    return np.r_[sample.mean_spectrum, thumbnail.ravel()]
+
+
+def find_copies(fingerprints: list[str], signatures: np.ndarray | None) -> np.ndarray:
+    """(n,) numbers that are equal for copies: exact ones, and given `signatures` also rounded or recompressed ones."""
+    _, firsts, exact = np.unique(fingerprints, return_index=True, return_inverse=True)
+    if signatures is None or not 12 <= len(firsts) <= _MAX_COMPARED:
+        return exact
+    points = (signatures[firsts] - signatures.mean(0, dtype=float))[:, np.ptp(signatures, axis=0) > 0]
+    if points.shape[1] < _MIN_SIGNATURE_LENGTH:
+        return exact
+    squares = (points**2).sum(1)
+    nearest, first_distance, fifth_distance = np.zeros(len(points), int), np.zeros(len(points)), np.zeros(len(points))
+    for block in np.array_split(np.arange(len(points)), len(points) // 256 + 1):
+        distances = squares[block, None] + squares - 2 * points[block] @ points.T
+        distances[np.arange(len(block)), block] = np.inf
+        nearest[block], first_distance[block] = distances.argmin(1), distances.min(1)
+        fifth_distance[block] = np.partition(distances, 4, axis=1)[:, 4]
+    own = np.arange(len(points))
+    close = first_distance < _COPY_DISTANCE**2 * np.minimum(fifth_distance, np.median(fifth_distance))
+    return join(np.r_[own, own], np.r_[own, np.where(close, nearest, own)])[exact]
+
+
+def join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n,) numbers from 0, equal for items that are linked through equal numbers in either labelling."""
+    joined = np.arange(len(first))
+    while True:
+        before = joined
+        for labelling in (first, second):
+            lowest = np.full(labelling.max() + 1, len(first))
+            np.minimum.at(lowest, labelling, joined)
+            joined = lowest[labelling]
+        if (joined == before).all():
+            return np.unique(joined, return_inverse=True)[1]

@@ -1,0 +1,25 @@
+"""`auto`: the simplest recipe that validates as well as the best."""
+
+from survey.models.recipe import Candidate, Recipe
+from survey.models.recipes import RECIPE_MODULES, load_recipe
+from survey.models.study import Study
+from survey.models.validation import Trial
+
+
+def choose(study: Study, trial: Trial) -> Candidate:
+    finalists = []
+    for recipe in study.memo("suitable recipes", lambda: _suitable(study)):
+        finalists.append(recipe.choose(study, trial))
+        if study.quick and trial.is_flawless(finalists[-1]):
+            break
+    return trial.simplest(finalists)
+
+
+def _suitable(study: Study) -> list[Recipe]:
+    suitable = []
+    for recipe in map(load_recipe, RECIPE_MODULES):
+        if objection := recipe.objection(study) or recipe.auto_objection(study):
+            study.note(f"auto did not try {recipe.name}: {objection.rstrip('.')}.")
+        else:
+            suitable.append(recipe)
+    return suitable

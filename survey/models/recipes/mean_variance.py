@@ -1,0 +1,102 @@
+"""`mean-variance`: each band's mean and variance over random halves of the pixels, and a vote of three classifiers."""
+
+from typing import Any
+
+import numpy as np
+
+from survey.core.sample import Sample
+from survey.features.spectra import mean_variance_draws
+from survey.models.classifiers import Classifier, forest, perceptron, standardise, vote
+from survey.models.recipe import (
+    Candidate,
+    Fitted,
+    Options,
+    Recipe,
+    Rows,
+    draw_pixels,
+    light_gain,
+    needs_images,
+    not_in_a_run,
+    row_candidate,
+    table,
+)
+from survey.models.study import Study
+from survey.models.svm import svm
+from survey.models.validation import Trial
+
+LAYERS = (700, 500, 300, 50)
+MEMBERS = ("perceptron", "svm", "forest")
+_DRAWS = 10
+# More pixels would add nothing but time: these already fix a band's variance to about 2 %.
+_MAX_PIXELS = 4096
+
+
+def _rows(sample: Sample, options: Options) -> np.ndarray:
+    pixels = draw_pixels(sample, _MAX_PIXELS) * light_gain(sample, options)
+    return mean_variance_draws(pixels, _DRAWS, np.random.default_rng(sample.seed))
+
+
+def _single_pixels(sample: Sample, options: Options) -> np.ndarray:
+    return draw_pixels(sample, _DRAWS) * light_gain(sample, options)
+
+
+def _classifier(name: str, quick: bool) -> Classifier:
+    members = {
+        "perceptron": perceptron(
+            hidden_layer_sizes=LAYERS, max_iter=8 if quick else 20, batch_size=100, n_iter_no_change=3, tol=1e-3
+        ),
+        "svm": svm("svm-medium-gaussian"),
+        "forest": forest(30 if quick else 100),
+    }
+    return vote(list(members.values())) if name == "vote" else members[name]
+
+
+def _candidate(study: Study, name: str, single_pixels: bool = False) -> Candidate:
+    options = {"level_bands": list(range(len(study.bands))) if study.outdoors else []}
+    extract = _single_pixels if single_pixels else _rows
+    count = _DRAWS if study.has_images else 1
+    rows = study.memo(extract, lambda: Rows.gather(extract(sample, options)[:count] for sample in study.samples()))
+    return row_candidate(
+        study,
+        "mean-variance",
+        name,
+        rows,
+        [standardise],
+        _classifier(name, study.quick),
+        "single pixels" if single_pixels else "",
+        max_rows=max(500 if study.quick else 1200, 30 * len(study.classes.names)),
+        options=options,
+        shade_proof=study.outdoors,
+    )
+
+
+def _choose(study: Study, trial: Trial) -> Candidate:
+    if not study.has_images:
+        study.note("Lone spectra have no variance, so mean-variance classified them as single pixels.")
+    return _candidate(study, "svm" if study.competing else study.classifier or "vote")
+
+
+def _describe(study: Study, trial: Trial, chosen: Candidate, fitted: Fitted) -> dict[str, Any]:
+    if study.quick or study.competing:
+        return {}
+    rows = [
+        {
+            "classifier": name,
+            "features": "single pixels" if single_pixels else "mean and variance",
+            **trial.rates(_candidate(study, name, single_pixels)),
+        }
+        for name in (MEMBERS if chosen.classifier == "vote" else [chosen.classifier])
+        for single_pixels in ((False, True) if study.has_images else (False,))
+    ]
+    return {"tables": [table("Each classifier, and single pixels for comparison", rows)]}
+
+
+RECIPE = Recipe(
+    "mean-variance",
+    ("vote", *MEMBERS),
+    "image",
+    _rows,
+    _choose,
+    auto_objection=lambda study: needs_images(study) or not_in_a_run(study),
+    describe=_describe,
+)

@@ -1,0 +1,18 @@
+"""`pls-da`: the logarithm of the mean spectrum, and partial least squares on the classes."""
+
+from survey.models.classifiers import pls_da
+from survey.models.recipe import Candidate, Recipe
+from survey.models.recipes.lda import linear_candidates, log_rows
+from survey.models.study import Study
+from survey.models.validation import Trial
+
+_COMPONENTS = (2, 4, 8, 16, 32)
+
+
+def _choose(study: Study, trial: Trial) -> Candidate:
+    counts = sorted({min(count, len(study.bands), len(study) // 4) for count in _COMPONENTS})
+    classifiers = {f"{count} components": pls_da(count) for count in counts}
+    return trial.simplest(linear_candidates(study, "pls-da", classifiers), standard_errors=0.5)
+
+
+RECIPE = Recipe("pls-da", ("pls-da",), "mean", log_rows, _choose)
