@@ -6,6 +6,7 @@ than the rest is not flagged. What remains of size and shade is then regressed o
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import cKDTree
 
 from survey.core.bands import Bands
 from survey.features.indices import main_index
@@ -31,9 +32,10 @@ _REGIONS_NM = {
 }
 _LOW_INFRARED = "less near infrared"
 _PALE_HEART = "paler at the centre"
+_YELLOWED = "more yellowed leaves"
 _THIN = "thinner foliage"
 # Signs that also have many harmless causes count for less.
-_WEIGHTS = {_PALE_HEART: 0.6, _THIN: 0.5}
+_WEIGHTS = {_PALE_HEART: 0.6, _THIN: 0.5, _YELLOWED: 0.8}
 
 
 def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +64,11 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
             "its neighbours": residuals - _neighbour_medians(residuals, neighbours),
         }
         for others, differences in comparisons.items():
-            score = _WEIGHTS.get(sign, 1.0) * trust * differences / _healthy_spread(differences)
+            spread = _healthy_spread(differences)
+            if sign in (_YELLOWED, _THIN):
+                # These shares have a floor, so their healthy side is too narrow to judge by.
+                spread = max(spread, np.quantile(differences, 0.85) - np.median(differences))
+            score = _WEIGHTS.get(sign, 1.0) * trust * differences / spread
             reasons[(score > scores) & (score >= NOTABLE)] = f"{sign} than {others}"
             scores = np.maximum(scores, score)
     return scores, reasons
@@ -82,6 +88,7 @@ def _signs(table: pd.DataFrame, regions: dict[str, np.ndarray], bands: Bands) ->
         signs["drier"] = regions["water"] - regions["plateau"]
     index = main_index(bands)
     signs[_PALE_HEART] = _column(table, f"{index}_middle", 0.0) - _column(table, f"{index}_inner", 0.0)
+    signs[_YELLOWED] = 0.3 * np.sqrt(_column(table, "yellowed", 0.0) + 0.002)
     signs[_THIN] = -0.2 * _column(table, "foliage_cover", 1.0)
     return signs
 
@@ -136,8 +143,6 @@ def _healthy_spread(differences: np.ndarray) -> float:
 
 
 def _nearest(ground_m: np.ndarray) -> np.ndarray:
-    from scipy.spatial import cKDTree
-
     tree, ranks = cKDTree(ground_m), range(2, min(NEIGHBOURS + 1, len(ground_m)) + 1)
     chunks = (ground_m[start : start + _CHUNK] for start in range(0, len(ground_m), _CHUNK))
     return np.concatenate([tree.query(chunk, ranks)[1].astype(np.int32) for chunk in chunks])

@@ -4,27 +4,25 @@ Each plant learns its own colours against the open ground around it, so yellow a
 need no threshold. Nothing but those surroundings and the neighbours' centres is used, so tiles leave no trace.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
+from scipy.spatial import cKDTree
 
 from survey.core.grid import Grid, Window
 from survey.core.sample import INNER
 from survey.plants import rays
 from survey.plants.centres import Centres
+from survey.plants.plan import PlantPlan
 from survey.scene.base import Scene
+from survey.scene.surface import read_heights_m
 
-if TYPE_CHECKING:
-    from survey.plants.plan import PlantPlan
-
+_TRAITS = ("foliage_cover", "yellowed", "in_view", "height_m")
 _LEAST_RADIUS_PIXELS = 1.5
 # Foliage darker than this share of the crown's heart is deep shadow. Values are on a picture's tone curve.
-_SHADE = 0.6
+_SHADE = 0.65
 # Evidence for each step of a ray before any pixel is seen: the first guess at the radius, held loosely.
 _PRIOR = np.interp((np.arange(rays.STEPS) + 0.5) * rays.REACH / rays.STEPS, (0.3, 0.7, 1.0, 1.4), (1.5, 0.7, 0, -2.0))
 
@@ -62,8 +60,9 @@ class Crowns:
     zones: uint8 INNER, MIDDLE and OUTER, by thirds of the crown's mean radius.
     polygons: x = col and y = row on the working grid. They never overlap.
     outlines_m: (plants, rays), from each centre to its outline.
-    traits: `foliage_cover`, the share of the crown that is lit foliage; `in_view`, the share of it that was flown;
-        and with a surface model `height_m`, NaN where that has no value.
+    traits: `foliage_cover`, the share of the crown that is lit foliage; `yellowed`, the share of that foliage
+        which is much yellower than the crown's heart; `in_view`, the share of the crown that was flown; and
+        with a surface model `height_m`, NaN where that has no value.
     """
 
     window: Window
@@ -88,10 +87,10 @@ def outline_crowns(
     """Outline `centres[own]`. `centres` must hold every plant within three times `max_radius_m` of those."""
     least_m = _LEAST_RADIUS_PIXELS * crown_plan.pixel_size_m
     radii_m = np.minimum(np.maximum(centres.radii_m, least_m), crown_plan.max_radius_m).astype(float)
-    window = window_around(centres[own], rays.REACH * radii_m[own], crown_plan)
+    window = _window_around(centres[own], rays.REACH * radii_m[own], crown_plan)
     tracer = _Tracer(working, surface, window, crown_plan)
     places = places_in(window, centres[own])
-    outlines_m, traits = np.empty((len(own), crown_plan.ray_count)), np.empty((3, len(own)))
+    outlines_m, traits = np.empty((len(own), crown_plan.ray_count)), np.empty((len(_TRAITS), len(own)))
     for index, neighbours in enumerate(_neighbours(centres, own, radii_m, crown_plan)):
         traits[:, index] = tracer.outline(index + 1, places[index], radii_m[own[index]], neighbours, outlines_m[index])
     # A crown too small to hold a pixel's centre still needs a spectrum.
@@ -99,7 +98,7 @@ def outline_crowns(
         pixel = int(places[index, 0]), int(places[index, 1])
         tracer.labels[pixel], tracer.lit[pixel], tracer.zones[pixel] = index + 1, True, INNER
     corners = np.column_stack([centres.rows, centres.cols])[own, None] + outlines_m[:, :, None] * tracer.rays
-    names = ("foliage_cover", "in_view") if surface is None else ("foliage_cover", "in_view", "height_m")
+    names = _TRAITS[:-1] if surface is None else _TRAITS
     polygons = np.asarray(shapely.polygons(corners[:, :, ::-1]))
     return Crowns(
         window, tracer.labels, tracer.lit, tracer.zones, polygons, outlines_m, dict(zip(names, traits, strict=False))
@@ -133,8 +132,6 @@ class _Tracer:
         if not window.is_empty:
             self.image, self.valid = read_toned(working, window, bands)
             if surface is not None:
-                from survey.scene.surface import read_heights_m
-
                 self.heights_m = np.ascontiguousarray(read_heights_m(surface, working.grid, window), np.float32)
         self.labels = np.zeros(window.shape, np.int32)
         self.lit = np.zeros(window.shape, bool)
@@ -151,8 +148,8 @@ class _Tracer:
 
     def outline(
         self, label: int, place: np.ndarray, radius_m: float, neighbours: np.ndarray, outline_m: np.ndarray
-    ) -> tuple[float, float, float]:
-        """Paint one crown and fill `outline_m`. Returns its foliage cover, share in view and height."""
+    ) -> tuple[float, float, float, float]:
+        """Paint one crown and fill `outline_m`. Returns its traits."""
         step_m = rays.REACH * radius_m / rays.STEPS
         taken = np.zeros(self.seen.shape, bool)
         limits_m = np.full(len(outline_m), self.plan.max_radius_m)
@@ -168,25 +165,25 @@ class _Tracer:
         limits = np.maximum(limits_m / step_m, 1e-3)
         guess = int(rays.STEPS / rays.REACH)
         ends = np.minimum(limits, guess)
+        bright = self.features[:, :, 2] > _SHADE * self.scales[2, 0]
         # The first edge is drawn from the heart's colours, the second from most of what the first took in.
-        for inner_share in (0.6, 0.9):
-            rays.learn_odds(self.cells, self.seen, taken, ends, inner_share, self.counts, self.odds)
+        for inner_share in (0.55, 0.8):
+            rays.learn_odds(self.cells, self.seen, bright, taken, ends, inner_share, self.counts, self.odds)
             rays.trace_edge(
                 self.cells, self.odds, self.seen, priors, limits, self.plan.stiffness, self.gains, self.best, ends
             )
+        rays.learn_odds(self.cells, self.seen, bright, taken, ends, 0.55, self.counts, self.odds)
         outline_m[:] = ends * step_m
         spans = self.spans[: rays.fill_polygon(place, outline_m[:, None] * self.rays, self.spans)]
-        cover = rays.mark_crown(
+        cover, yellowed = rays.mark_crown(
             self.image, self.valid, place, spans, self.plan.to_ground_m, self.scales, self.odds, _SHADE, label,
             self.labels, self.lit, self.zones,
         )  # fmt: skip
-        return cover, np.count_nonzero(self.seen[:, guess * 2 // 3]) / len(ends), height_m
+        return cover, yellowed, np.count_nonzero(self.seen[:, guess * 2 // 3]) / len(ends), height_m
 
 
 def _neighbours(centres: Centres, own: np.ndarray, radii_m: np.ndarray, plan: CrownPlan) -> Iterator[np.ndarray]:
     """For each own plant, the (east_m, north_m, radius_m) of the plants whose rays could meet its rays."""
-    from scipy.spatial import cKDTree
-
     pixels = np.column_stack([centres.rows, centres.cols]).astype(float)
     ground_m = pixels @ plan.to_ground_m.T
     farthest_m = 2.001 * rays.REACH * radii_m.max(initial=0)
@@ -200,7 +197,7 @@ def _neighbours(centres: Centres, own: np.ndarray, radii_m: np.ndarray, plan: Cr
     return (table[starts[index] : starts[index + 1]] for index in range(len(own)))
 
 
-def window_around(centres: Centres, reach_m: np.ndarray, plan: CrownPlan) -> Window:
+def _window_around(centres: Centres, reach_m: np.ndarray, plan: CrownPlan) -> Window:
     if not len(centres):
         return Window(0, 0, 0, 0)
     reach = reach_m[:, None] * np.linalg.norm(np.linalg.inv(plan.to_ground_m), axis=1) + 3

@@ -1,27 +1,27 @@
 """The fronds of a palm that show from above: bright strips, with a midrib, that run out from its centre."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
 from survey.plants import ribs
 from survey.plants.centres import Centres
-from survey.plants.crowns import CrownPlan, Crowns, places_in, read_toned, window_around
+from survey.plants.crowns import CrownPlan, Crowns, places_in, read_toned
+from survey.plants.plan import PlantPlan
 from survey.plants.rays import fill_polygon
 from survey.scene.base import Scene
 
-if TYPE_CHECKING:
-    from survey.plants.plan import PlantPlan
-
 LEAST_PIXELS_ACROSS = 40
-# Half width, in crown radii, and weight of the strips that are looked for: the midrib and the blade.
-STRIPS = ((0.02, 0.5), (0.07, 0.5))
-LEAST_SCORE = 0.35
-APART = 4
+# Strips for `ribs.ridges`: their width and their flanks', in crown radii, and the caution.
+_MIDRIB = (0.0, 0.05, 0.65)
+_BLADES = ((0.1, 0.06, 0.2), (0.15, 0.09, 0.2), (0.21, 0.125, 0.2))
+# The least score of a frond, and the least number of spokes between two.
+_BY_MIDRIB, _BY_BLADE = (0.45, 3), (0.2, 5)
+# Midribs are clear when this many spokes score this well.
+_CLEAR_SPOKES, _CLEAR_SCORE = 12, 0.95
+_BLADE_WEIGHT = 0.75
+_GROUND_DIMMING = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def find_fronds(working: Scene, centres: Centres, crowns: Crowns, crown_plan: Cr
     radii_m = np.quantile(crowns.outlines_m, 0.75, axis=1)
     resolved = np.flatnonzero(2 * radii_m / crown_plan.pixel_size_m >= 0.7 * LEAST_PIXELS_ACROSS)
     places = places_in(crowns.window, centres)
-    found = _trace(working, centres, crowns, crown_plan, radii_m, resolved)
+    found = _trace(working, places, crowns, crown_plan, radii_m, resolved)
     counts = np.array([len(corners) for corners in found], int)
     plant = np.repeat(resolved, counts)
     polar = np.concatenate([np.empty((0, ribs.CORNERS, 2)), *found])
@@ -73,19 +73,18 @@ def find_fronds(working: Scene, centres: Centres, crowns: Crowns, crown_plan: Cr
 
 
 def _trace(
-    working: Scene, centres: Centres, crowns: Crowns, plan: CrownPlan, radii_m: np.ndarray, resolved: np.ndarray
+    working: Scene, places: np.ndarray, crowns: Crowns, plan: CrownPlan, radii_m: np.ndarray, resolved: np.ndarray
 ) -> list[np.ndarray]:
     """For each resolved palm, its fronds' corners as `ribs.shape_fronds` gives them."""
     if not len(resolved):
         return []
     spokes = plan.directions(ribs.SPOKES)[1]
-    farthest = ribs.FIRST_RING + ribs.RINGS * ribs.RING_STEP
-    window = window_around(centres, farthest * radii_m, plan)
-    (red, green), _ = read_toned(working, window, list(working.bands.colour[:2]))
-    plane = green - np.float32(0.5) * red
-    places = places_in(window, centres)
-    rings, response = np.empty((2, ribs.RINGS, ribs.SPOKES))
-    sums, axes = np.empty(2 * ribs.SPOKES), np.empty((ribs.MOST_FRONDS, 3))
+    image, _ = read_toned(working, crowns.window, list(working.bands.colour[:2]))
+    plane = np.empty(crowns.window.shape, np.float32)
+    farthest_m = crowns.outlines_m.max(1)
+    reaches = (farthest_m * np.abs(spokes).max()).astype(int) + 3
+    rings, response, *blades = np.empty((2 + len(_BLADES), ribs.RINGS, ribs.SPOKES))
+    (scores, misses), axes = np.empty((2, ribs.SPOKES)), np.empty((ribs.MOST_FRONDS, 3))
     spoke_rays = np.arange(ribs.SPOKES) * plan.ray_count / ribs.SPOKES
     before, share = spoke_rays.astype(int), spoke_rays % 1
     after = (before + 1) % plan.ray_count
@@ -94,11 +93,22 @@ def _trace(
     outlines = np.ascontiguousarray(outlines / radii_m[:, None])
     found = []
     for index in resolved:
-        ribs.unroll(plane, places[index], spokes, radii_m[index], rings)
-        response.fill(0)
-        for half_width, weight in STRIPS:
-            ribs.ridges(rings, half_width, weight, sums, response)
-        count = ribs.find_axes(response, outlines[index], LEAST_SCORE, APART, axes)
+        ribs.isolate(image, crowns.labels, crowns.lit, index + 1, places[index], reaches[index], _GROUND_DIMMING, plane)
+        ribs.unroll(plane, places[index], spokes, radii_m[index], farthest_m[index], rings)
+        ribs.ridges(rings, *_MIDRIB, response)
+        ribs.score_axes(response, scores, misses)
+        rule = _BY_MIDRIB
+        # Clear midribs tell overlapping fronds apart. Faint ones can't be told from leaflets without the blade.
+        if np.count_nonzero(scores > _CLEAR_SCORE) < _CLEAR_SPOKES:
+            # The width that fits gives the most contrast, once wide strips' natural advantage is taken off.
+            contrasts = [
+                ribs.ridges(rings, *strip, blade) / strip[0] ** 0.25
+                for strip, blade in zip(_BLADES, blades, strict=True)
+            ]
+            response += _BLADE_WEIGHT * (blades[np.argmax(contrasts)] - response)
+            ribs.score_axes(response, scores, misses)
+            rule = _BY_BLADE
+        count = ribs.pick_axes(response, scores, misses, outlines[index], *rule, axes)
         found.append(np.empty((count, ribs.CORNERS, 2)))
         ribs.shape_fronds(axes[:count], outlines[index], found[-1])
     return found

@@ -4,15 +4,9 @@ The pattern is read around each plant, so rows may curve and blocks may differ. 
 two standing plants; where plants stand in no order there are none.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import shapely
-
-if TYPE_CHECKING:
-    from scipy.spatial import cKDTree
+from scipy.spatial import cKDTree
 
 LONGEST_RUN = {"palm": 6, "tree": 6, "row": 12}
 _AROUND = 16
@@ -23,8 +17,6 @@ _CHUNK = 50_000
 
 def find_gaps(ground_xy_m: np.ndarray, crop: str, plant_size_m: float, flown_ground: shapely.Geometry) -> np.ndarray:
     """(n, 2) places of missing plants, in the same ground metres as the plants and the flown ground."""
-    from scipy.spatial import cKDTree
-
     if len(ground_xy_m) <= _AROUND:
         return np.empty((0, 2))
     # Places are complex numbers here, so that turning is multiplying.
@@ -57,8 +49,12 @@ def find_gaps(ground_xy_m: np.ndarray, crop: str, plant_size_m: float, flown_gro
 def _pattern(places: np.ndarray, around: np.ndarray, parts: list[slice]) -> tuple[np.ndarray, np.ndarray]:
     """At each plant, one step along a row, and the ways that rows leave it: 2, 4, 6, or 0 where there is no order."""
     nearest = places[around[:, 1:3]] - places[:, None]
-    lengths_m = abs(nearest).mean(1)
+    first_m, second_m = abs(nearest).T
+    # Where the second nearest is much farther, it stands beyond a gap or in the next row.
+    is_pair = second_m < 1.6 * first_m
+    lengths_m = np.where(is_pair, (first_m + second_m) / 2, first_m)
     headings = nearest / np.maximum(abs(nearest), 1e-9)
+    headings[~is_pair, 1] = headings[~is_pair, 0]
     steps, arms, clearest = np.zeros(len(places), complex), np.zeros(len(places), int), np.zeros(len(places))
     for symmetry in (2, 4, 6):
         harmonic = (headings**symmetry).mean(1)
@@ -108,22 +104,23 @@ def _runs(
 
 def _first_of_each(gaps: np.ndarray, steps_m: np.ndarray) -> np.ndarray:
     """Several rows cross at one gap: keep one of their findings."""
-    from scipy.spatial import cKDTree
-
     distances_m, others = cKDTree(_xy(gaps)).query(_xy(gaps), 6)
     return ~((distances_m < 0.55 * steps_m[:, None]) & (others < np.arange(len(gaps))[:, None])).any(1)
 
 
 def _on_road(tree: cKDTree, gaps: np.ndarray, steps: np.ndarray, pitches_m: np.ndarray) -> np.ndarray:
-    """Whether a straight strip without plants, eight rows long, runs through each gap: a road, drain or headland."""
+    """Whether a straight strip without plants, over seven rows long, runs through each gap: a road, drain or headland."""
     on_road = np.zeros(len(gaps), bool)
-    for turn in np.exp(1j * np.pi * np.arange(12) / 12):
+    for turn in np.exp(1j * np.pi * np.arange(24) / 24):
         clear = np.flatnonzero(~on_road)
-        for distance in np.arange(0.5, 4.1, 0.25):
+        for distance in np.arange(0.75, 3.8, 0.25):
             for side in (1, -1):
                 probes = gaps[clear] + side * distance * pitches_m[clear] * turn * steps[clear] / abs(steps[clear])
                 clear = clear[tree.query(_xy(probes))[0] > 0.6 * abs(steps[clear])]
         on_road[clear] = True
+    # The verges of a wide or winding road are no more planted than its middle.
+    for _ in range(3):
+        on_road |= cKDTree(_xy(gaps[on_road])).query(_xy(gaps))[0] < 1.25 * abs(steps)
     return on_road
 
 

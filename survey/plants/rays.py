@@ -17,6 +17,8 @@ BINS = 14
 FEATURES = 6
 _LEAST_SPREAD = (0.006, 0.006, 0.01, 0.01, 0.004, 0.01)
 _PAIR_WEIGHTS = (1.0, 0.6, 0.6)
+_YELLOW_HUE_LOSS = 0.04
+_YELLOW_BRIGHTNESS = 1.2
 _DARK = np.float32(0.03)
 
 
@@ -87,7 +89,7 @@ def bin_features(features: np.ndarray, seen: np.ndarray, scales: np.ndarray, cel
     for feature in range(FEATURES):
         count, total, squares = 1e-9, 0.0, 0.0
         for ray in range(0, len(seen), 2):
-            for step in range(1, STEPS // 3):
+            for step in range(1, STEPS // 4):
                 if seen[ray, step]:
                     count += 1
                     total += features[ray, step, feature]
@@ -105,7 +107,7 @@ def bin_features(features: np.ndarray, seen: np.ndarray, scales: np.ndarray, cel
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def learn_odds(
-    cells: np.ndarray, seen: np.ndarray, taken: np.ndarray, ends: np.ndarray, inner_share: float,
+    cells: np.ndarray, seen: np.ndarray, bright: np.ndarray, taken: np.ndarray, ends: np.ndarray, inner_share: float,
     counts: np.ndarray, odds: np.ndarray,
 ) -> None:  # fmt: skip
     """For each cell, the log odds of this crown against the open ground beyond `ends` (in steps)."""
@@ -114,7 +116,8 @@ def learn_odds(
     for ray in range(len(seen)):
         for step in range(STEPS):
             within = step < inner_share * ends[ray]
-            if seen[ray, step] and (within or (step > ends[ray] + 1 and not taken[ray, step])):
+            # Shade in the crown may be ground seen between the leaves, so the crown's colours leave it out.
+            if seen[ray, step] and (bright[ray, step] if within else step > ends[ray] and not taken[ray, step]):
                 inside += within
                 outside += not within
                 for pair in range(len(odds)):
@@ -173,7 +176,7 @@ def trace_edge(
             for pair in range(len(odds)):
                 evidence += _PAIR_WEIGHTS[pair] * odds[pair, cells[ray, step, pair]]
             if step < limits[ray]:
-                total += min(max(evidence, -2.0), 2.0) + priors[ray, step] if seen[ray, step] else -8.0
+                total += min(max(evidence, -1.3), 2.0) + priors[ray, step] if seen[ray, step] else -8.0
             gains[ray, step] = total
     # Going on for a quarter turn before and after the circle lets the two ends agree.
     lead = count // 4
@@ -232,15 +235,15 @@ def mark_crown(
     image: np.ndarray, valid: np.ndarray, place: np.ndarray, spans: np.ndarray, to_ground_m: np.ndarray,
     scales: np.ndarray, odds: np.ndarray, shade: float, label: int,
     labels: np.ndarray, lit: np.ndarray, zones: np.ndarray,
-) -> float:  # fmt: skip
-    """Paint one crown, and return the share of it that is lit foliage."""
+) -> tuple[float, float]:  # fmt: skip
+    """Paint one crown. Returns the share of it that is lit foliage, and the share of that which has yellowed."""
     pixels = 0
     for span in range(len(spans)):
         pixels += spans[span, 2] - spans[span, 1]
     pixel_area_m2 = abs(to_ground_m[0, 0] * to_ground_m[1, 1] - to_ground_m[0, 1] * to_ground_m[1, 0])
     third_squared = pixels * pixel_area_m2 / math.pi / 9
     darkest, side = shade * scales[2, 0], BINS + 2
-    inside, foliage = 0, 0
+    inside, foliage, yellowed = 0, 0, 0
     for span in range(len(spans)):
         row = spans[span, 0]
         down = row - place[0] + 0.5 - place[2]
@@ -258,7 +261,16 @@ def mark_crown(
                 evidence += odds[2, (_bin(infrared, scales[4, 0], scales[4, 1]) + 1) * side + hue_bin]
             labels[row, col] = label
             zones[row, col] = 1 + (squared > third_squared) + (squared > 4 * third_squared)
-            lit[row, col] = (evidence > -0.3) & (brightness > darkest)
+            # The less green a pixel is than the heart, the more it must be unlike the ground.
+            needed = min(0.35 * max(BINS / 2 - hue_bin, 0) - 0.7, 0.8)
+            # A yellowing leaf gains red and brightness but no blue. It is kept, though the heart has none like it.
+            is_yellow = (
+                (-_YELLOW_HUE_LOSS < first_hue < scales[0, 0] - _YELLOW_HUE_LOSS)
+                & (second_hue > scales[1, 0])
+                & (brightness > _YELLOW_BRIGHTNESS * scales[2, 0])
+            )
+            lit[row, col] = is_yellow | (brightness > darkest) & (evidence > needed)
+            yellowed += is_yellow
             inside += 1
             foliage += lit[row, col]
     if foliage < 0.1 * inside:
@@ -266,4 +278,4 @@ def mark_crown(
         for span in range(len(spans)):
             for col in range(spans[span, 1], spans[span, 2]):
                 lit[spans[span, 0], col] = valid[spans[span, 0], col]
-    return foliage / max(inside, 1)
+    return foliage / max(inside, 1), yellowed / max(foliage, 1)

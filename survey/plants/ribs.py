@@ -15,8 +15,9 @@ FIRST_RING = 0.15
 HALF_WIDTH = 0.115
 MOST_FRONDS = 40
 SPOKES_A_RADIAN = SPOKES / (2 * math.pi)
-# The rings in which all fronds, young and old, are looked for, and the radius at which their angle is taken.
-_SEARCHED = (2, 12)
+# Young fronds are looked for in the inner rings. Old ones, which they hide there, show in the outer rings.
+_INNER, _OUTER = (3, 11), (8, 16)
+# The radius at which a frond's angle is taken.
 _PIVOT = 0.5
 # A frond's axis may miss the centre by this much: centres are inexact, and palms lean.
 _MISSES = (0.0, -0.03, 0.03, -0.06, 0.06, -0.1, 0.1, -0.14, 0.14)
@@ -24,11 +25,31 @@ _STATIONS = (0.15, 0.4, 0.65, 0.9)
 CORNERS = 2 * len(_STATIONS) + 1
 
 
+@njit(cache=True, nogil=True)
+def isolate(
+    image: np.ndarray, labels: np.ndarray, lit: np.ndarray, label: int, place: np.ndarray, reach: int, dimming: float,
+    plane: np.ndarray,
+) -> None:  # fmt: skip
+    """Around one palm, fill `plane` with how bright and green each pixel is, dimming all but that palm's foliage.
+
+    Fronds then stand out from ground that is brighter than they are, too. `image` is red and green.
+    """
+    for row in range(max(int(place[0]) - reach, 0), min(int(place[0]) + reach + 1, plane.shape[0])):
+        for col in range(max(int(place[1]) - reach, 0), min(int(place[1]) + reach + 1, plane.shape[1])):
+            is_own = (labels[row, col] == label) & lit[row, col]
+            plane[row, col] = (image[1, row, col] - 0.5 * image[0, row, col]) * (1.0 if is_own else dimming)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
-def unroll(plane: np.ndarray, place: np.ndarray, spokes: np.ndarray, radius_m: float, rings: np.ndarray) -> None:
-    """Fill (RINGS, SPOKES) by bilinear sampling. `spokes` are pixels per metre."""
+def unroll(
+    plane: np.ndarray, place: np.ndarray, spokes: np.ndarray, radius_m: float, farthest_m: float, rings: np.ndarray
+) -> None:
+    """Fill (RINGS, SPOKES) by bilinear sampling, with zero beyond `farthest_m`. `spokes` are pixels per metre."""
+    rings.fill(0)
     for ring in range(RINGS):
         distance_m = (FIRST_RING + ring * RING_STEP) * radius_m
+        if distance_m > farthest_m:
+            break
         for spoke in range(SPOKES):
             down = place[2] - 0.5 + spokes[spoke, 0] * distance_m
             across = place[3] - 0.5 + spokes[spoke, 1] * distance_m
@@ -41,26 +62,31 @@ def unroll(plane: np.ndarray, place: np.ndarray, spokes: np.ndarray, radius_m: f
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def ridges(rings: np.ndarray, half_width: float, weight: float, sums: np.ndarray, response: np.ndarray) -> None:
-    """Add to `response` how much brighter than its two flanks a strip is, in units of the crown's own contrast."""
-    strength = np.empty((RINGS, SPOKES))
-    spread = 1e-9
+def ridges(rings: np.ndarray, core_width: float, flank_width: float, caution: float, response: np.ndarray) -> float:
+    """How much brighter than its two flanks a strip is, in units of its mean size, which is returned.
+
+    With `caution` 1 it is compared with the brighter flank alone, so that a mere edge gives nothing.
+    """
+    sums, spread = np.zeros(2 * SPOKES), 1e-9
     for ring in range(RINGS):
-        core = min(int(half_width / (FIRST_RING + ring * RING_STEP) * SPOKES_A_RADIAN), SPOKES // 10)
-        wide = 2 * core + 2
-        sums[0] = 0
+        spokes_a_radius = SPOKES_A_RADIAN / (FIRST_RING + ring * RING_STEP)
+        core = min(int(core_width / 2 * spokes_a_radius), SPOKES // 10)
+        flank = min(max(round(flank_width * spokes_a_radius), 1), SPOKES // 10)
+        wide = core + flank
         for spoke in range(SPOKES + 2 * wide):
             sums[spoke + 1] = sums[spoke] + rings[ring, (spoke + SPOKES - wide) % SPOKES]
         for spoke in range(SPOKES):
-            strip = sums[spoke + wide + core + 1] - sums[spoke + wide - core]
-            flanks = sums[spoke + 2 * wide + 1] - sums[spoke] - strip
-            strength[ring, spoke] = strip / (2 * core + 1) - flanks / (2 * (wide - core))
-        if _SEARCHED[0] <= ring < _SEARCHED[1]:
+            first, stop = spoke + flank, spoke + wide + core + 1
+            left, right = sums[first] - sums[spoke], sums[stop + flank] - sums[stop]
+            flanks = (left + right + caution * abs(left - right)) / (2 * flank)
+            response[ring, spoke] = (sums[stop] - sums[first]) / (2 * core + 1) - flanks
+        if _INNER[0] <= ring < _INNER[1]:
             for spoke in range(SPOKES):
-                spread += abs(strength[ring, spoke]) / (SPOKES * (_SEARCHED[1] - _SEARCHED[0]))
+                spread += abs(response[ring, spoke]) / (SPOKES * (_INNER[1] - _INNER[0]))
     for ring in range(RINGS):
         for spoke in range(SPOKES):
-            response[ring, spoke] += weight * min(max(strength[ring, spoke] / spread, -2.0), 2.0)
+            response[ring, spoke] = min(max(response[ring, spoke] / spread, -2.0), 2.0)
+    return spread
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -70,18 +96,29 @@ def _swerve(miss: float, radius: float) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def find_axes(response: np.ndarray, outline: np.ndarray, least_score: float, apart: int, axes: np.ndarray) -> int:
-    """Fill `axes` with each frond's (angle, miss, length), clockwise, and count them. `outline` is by spoke."""
-    scores, misses, line = np.full(SPOKES, -np.inf), np.zeros(SPOKES), np.empty(SPOKES)
-    for miss in _MISSES:
-        line.fill(-2.0 * abs(miss))
-        for ring in range(_SEARCHED[0], _SEARCHED[1]):
-            turn = round(_swerve(miss, FIRST_RING + ring * RING_STEP)) + SPOKES
+def score_axes(response: np.ndarray, scores: np.ndarray, misses: np.ndarray) -> None:
+    """For each angle, the mean response along the best straight axis, and by how much that misses the centre."""
+    scores.fill(-np.inf)
+    line = np.empty(SPOKES)
+    for first, stop in (_INNER, _OUTER):
+        for miss in _MISSES:
+            line.fill(0)
+            for ring in range(first, stop):
+                turn = round(_swerve(miss, FIRST_RING + ring * RING_STEP)) % SPOKES
+                for spoke in range(SPOKES):
+                    line[spoke] += response[ring, spoke + turn - SPOKES]
             for spoke in range(SPOKES):
-                line[spoke] += response[ring, (spoke + turn) % SPOKES] / (_SEARCHED[1] - _SEARCHED[0])
-        for spoke in range(SPOKES):
-            if line[spoke] > scores[spoke]:
-                scores[spoke], misses[spoke] = line[spoke], miss
+                score = line[spoke] / (stop - first) - 2 * abs(miss)
+                if score > scores[spoke]:
+                    scores[spoke], misses[spoke] = score, miss
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def pick_axes(
+    response: np.ndarray, scores: np.ndarray, misses: np.ndarray, outline: np.ndarray, least_score: float, apart: int,
+    axes: np.ndarray,
+) -> int:  # fmt: skip
+    """Fill `axes` with each frond's (angle, miss, length), clockwise, and count them. `outline` is by spoke."""
     count = 0
     for spoke in range(SPOKES):
         is_peak = scores[spoke] > least_score and outline[spoke] > 0.45
