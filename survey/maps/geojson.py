@@ -9,12 +9,14 @@ from typing import Any, BinaryIO
 import geopandas as gpd
 import numpy as np
 import orjson
+import pandas as pd
 import shapely
 from pyproj import Transformer
 
 from survey.core.grid import LONLAT, Grid
+from survey.maps.ground import polygons_of, repaired
 
-METRES_PER_DEGREE = 111_320.0
+_METRES_PER_DEGREE = 111_320.0
 _FEATURES_AT_ONCE = 2_000
 
 
@@ -24,14 +26,14 @@ class GeoJsonWriter:
     def __init__(self, file: BinaryIO, grid: Grid) -> None:
         self._file = file
         self._to_lonlat = Transformer.from_crs(grid.crs, LONLAT, always_xy=True)
-        self._decimals = lonlat_decimals(grid)
+        self._decimals = _lonlat_decimals(grid)
         self._separator = b"\n"
 
     def add(self, features: gpd.GeoDataFrame) -> None:
         names = [name for name in features.columns if name != features.geometry.name]
         for start in range(0, len(features), _FEATURES_AT_ONCE):
             batch = features.iloc[start : start + _FEATURES_AT_ONCE]
-            rows = zip(*(batch[name].to_numpy(object, na_value=None).tolist() for name in names), strict=True)
+            rows = zip(*(_values(batch[name]) for name in names), strict=True)
             lines = [
                 orjson.dumps(
                     {"type": "Feature", "properties": dict(zip(names, row, strict=True)), "geometry": geometry},
@@ -44,7 +46,7 @@ class GeoJsonWriter:
 
     def _lonlat(self, xy: np.ndarray) -> np.ndarray:
         lon, lat = self._to_lonlat.transform(xy[:, 0], xy[:, 1])
-        return np.column_stack([np.where(np.abs(lon) > 180, (lon + 180) % 360 - 180, lon), lat]).round(self._decimals)
+        return np.column_stack([wrapped_longitude(lon), lat]).round(self._decimals)
 
     def _geometries(self, shapes: np.ndarray) -> list[dict[str, Any]]:
         kinds = shapely.get_type_id(shapes)
@@ -78,8 +80,7 @@ class GeoJsonWriter:
     def _any_polygon(self, shape: shapely.Geometry) -> dict[str, Any]:
         polygon = split_at_antimeridian(shapely.transform(shape, self._lonlat))
         if not polygon.is_valid:
-            repaired = shapely.make_valid(polygon, method="structure", keep_collapsed=False)
-            polygon = polygon.centroid.buffer(10.0**-self._decimals, quad_segs=1) if repaired.is_empty else repaired
+            polygon = repaired(polygon) or polygon.centroid.buffer(10.0**-self._decimals, quad_segs=1)
         return shapely.orient_polygons(polygon).__geo_interface__
 
 
@@ -91,19 +92,30 @@ def open_geojson(path: Path, grid: Grid) -> Iterator[GeoJsonWriter]:
         file.write(b"\n]}\n")
 
 
-def lonlat_decimals(grid: Grid) -> int:
+def _values(column: pd.Series) -> list[Any]:
+    if isinstance(column.dtype, np.dtype):
+        return column.tolist()
+    # orjson writes NaN as null, but doesn't know pandas' own mark for a missing value.
+    missing = pd.NA
+    return [None if value is missing else value for value in np.asarray(column.array, object).tolist()]
+
+
+def _lonlat_decimals(grid: Grid) -> int:
     """Enough decimals of a degree for a twentieth of a pixel."""
-    return max(7, math.ceil(math.log10(20 * METRES_PER_DEGREE / min(grid.pixel_size_m))))
+    return max(7, math.ceil(math.log10(20 * _METRES_PER_DEGREE / min(grid.pixel_size_m))))
+
+
+def wrapped_longitude(lon: np.ndarray) -> np.ndarray:
+    """From -180 to 180. A mosaic in degrees may run on past the antimeridian."""
+    return np.where(np.abs(lon) > 180, (lon + 180) % 360 - 180, lon)
 
 
 def split_at_antimeridian(polygon: shapely.Geometry) -> shapely.Geometry:
-    """A longitude-latitude polygon whose points lie on both sides of 180 degrees, as a part for each side."""
+    """A longitude-latitude polygon as a part for each side of 180 degrees. One that is clear of it is unchanged."""
     west, _, east, _ = polygon.bounds
-    if not east - west > 180:
+    if not (east - west > 180 or east > 180 or west < -180):
         return polygon
-    joined = shapely.transform(polygon, lambda lonlat: lonlat + np.outer(lonlat[:, 0] < 0, [360, 0]))
-    joined = shapely.make_valid(joined, method="structure", keep_collapsed=False)
+    joined = repaired(shapely.transform(polygon, lambda lonlat: lonlat + np.outer(lonlat[:, 0] < 0, [360, 0])))
     before = joined.intersection(shapely.box(0, -90, 180, 90))
     after = shapely.transform(joined.intersection(shapely.box(180, -90, 360, 90)), lambda lonlat: lonlat - [360, 0])
-    parts = shapely.get_parts([before, after])
-    return shapely.multipolygons(parts[shapely.area(parts) > 0])
+    return shapely.multipolygons(polygons_of([before, after]))

@@ -31,6 +31,11 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
 
 
+def printable(text: str) -> str:
+    """Text without the characters that XML can't hold, even escaped."""
+    return _CONTROL.sub("\ufffd", text)
+
+
 def render(template: str, **values: Any) -> str:
     """Fill in a file of `templates/`, escaping every value."""
     return _environment().get_template(template).render(**values)
@@ -43,6 +48,8 @@ def _environment() -> jinja2.Environment:
         autoescape=True,
         finalize=_without_control_characters,
         undefined=jinja2.StrictUndefined,
+        # Each template is rendered once, so compiling it quickly matters more than running it quickly.
+        optimized=False,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
@@ -50,5 +57,5 @@ def _environment() -> jinja2.Environment:
 
 
 def _without_control_characters(value: Any) -> Any:
-    # XML can't hold them even escaped. A subclass of str is markup that has been through here already.
-    return _CONTROL.sub("\ufffd", value) if type(value) is str else value
+    # A subclass of str is markup that has been through here already.
+    return printable(value) if type(value) is str else value

@@ -1,0 +1,61 @@
+"""survey.gpkg: every vector layer in the scene's CRS, indexed and styled."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+import pyogrio
+
+_GDAL_OPTIONS = {
+    # Equal results give equal bytes.
+    "OGR_CURRENT_DATE": "2000-01-01T00:00:00.000Z",
+    # The file is a draft until the whole run is published, so a journal would protect nothing.
+    "OGR_SQLITE_JOURNAL": "MEMORY",
+    "OGR_SQLITE_SYNCHRONOUS": "OFF",
+}
+
+
+class GeoPackageWriter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._layers: set[str] = set()
+        self._qml_by_layer: dict[str, str] = {}
+
+    def add(self, layer: str, features: gpd.GeoDataFrame, geometry_type: str) -> None:
+        """Make the layer, or add to it."""
+        pyogrio.write_dataframe(
+            features, self._path, layer, driver="GPKG", geometry_type=geometry_type, append=layer in self._layers,
+            promote_to_multi=geometry_type.startswith("Multi"),
+            # QGIS 3.22 warns about a later version.
+            dataset_options={"VERSION": "1.2"},
+        )  # fmt: skip
+        self._layers.add(layer)
+
+    def set_style(self, layer: str, qml: str) -> None:
+        self._qml_by_layer[layer] = qml
+
+    def finish(self) -> None:
+        """Write the table from which QGIS styles a layer that is dragged in."""
+        names = list(self._qml_by_layer)
+        styles = {
+            # QGIS skips a style whose schema is NULL instead of empty.
+            "f_table_catalog": "", "f_table_schema": "", "f_table_name": names, "f_geometry_column": "geom",
+            "styleName": names, "styleQML": list(self._qml_by_layer.values()), "styleSLD": "", "useAsDefault": True,
+            "description": "", "owner": "", "ui": "", "update_time": "",
+        }  # fmt: skip
+        pyogrio.write_dataframe(pd.DataFrame(styles), self._path, "layer_styles", driver="GPKG", FID="id")
+
+
+@contextmanager
+def open_geopackage(path: Path) -> Iterator[GeoPackageWriter]:
+    path.unlink(missing_ok=True)
+    earlier = {name: pyogrio.get_gdal_config_option(name) for name in _GDAL_OPTIONS}
+    pyogrio.set_gdal_config_options(_GDAL_OPTIONS)
+    try:
+        writer = GeoPackageWriter(path)
+        yield writer
+        writer.finish()
+    finally:
+        pyogrio.set_gdal_config_options(earlier)

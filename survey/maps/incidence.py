@@ -1,0 +1,82 @@
+"""The share of plants that are diseased, with an interval that owns up to the model's errors.
+
+Every plant is counted, so there is no sampling error. What is uncertain is the model: how often it misses a sick
+plant or flags a healthy one is known only from the few dozen plants that it was validated on.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+FLAG_PROBABILITY = 0.5
+_DRAWS = 1000
+_GROUPS_AT_ONCE = 500
+_Z_95 = 1.96
+
+
+@dataclass(frozen=True, slots=True)
+class HeldOutCalls:
+    """How the model called plants that it was not trained on, diseased or not."""
+
+    caught: float
+    missed: float
+    false_alarms: float
+    cleared: float
+
+
+def is_unfamiliar(plants: pd.DataFrame) -> np.ndarray:
+    return plants["unfamiliar"].astype("boolean").to_numpy(bool, na_value=False)
+
+
+def is_flagged(plants: pd.DataFrame) -> np.ndarray:
+    """More likely diseased than not, by a model that knows plants like it."""
+    return (plants["disease_probability"].to_numpy(float, na_value=np.nan) >= FLAG_PROBABILITY) & ~is_unfamiliar(plants)
+
+
+def incidence(plants: pd.DataFrame, group: np.ndarray, group_count: int, calls: HeldOutCalls) -> pd.DataFrame:
+    """A row a group: `flagged`, `unfamiliar`, and `incidence` with its 95 % limits, NaN without plants to judge.
+
+    group: each plant's row, or -1 for none.
+    """
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(group + 1, values, group_count + 1)[1:]
+
+    strange = is_unfamiliar(plants)
+    probability = np.where(strange, 0.0, plants["disease_probability"].to_numpy(float))
+    judged, unfamiliar, flagged = total(~strange), total(strange), total(is_flagged(plants))
+    expected, spread = total(probability), _Z_95 * np.sqrt(total(probability * (1 - probability)))
+    low, high = _corrected_count(flagged, judged, calls)
+    low = np.minimum(low, expected - spread).clip(0)
+    # The model can't speak for unfamiliar plants: none may be sick, or all.
+    high = np.maximum(high, expected + spread).clip(max=judged) + unfamiliar
+    counted = np.where(judged + unfamiliar > 0, judged + unfamiliar, np.nan)
+    return pd.DataFrame(
+        {
+            "flagged": flagged.astype(int),
+            "unfamiliar": unfamiliar.astype(int),
+            "incidence": expected / np.where(judged > 0, judged, np.nan),
+            "incidence_low": low / counted,
+            "incidence_high": high / counted,
+        }
+    )
+
+
+def _corrected_count(flagged: np.ndarray, judged: np.ndarray, calls: HeldOutCalls) -> np.ndarray:
+    """(2, groups) limits of the Rogan-Gladen count, over the error rates that the validation leaves plausible."""
+    random = np.random.default_rng(0)
+    sensitivity = random.beta(calls.caught + 0.5, calls.missed + 0.5, _DRAWS)
+    false_rate = random.beta(calls.false_alarms + 0.5, calls.cleared + 0.5, _DRAWS)
+    luck = random.standard_normal(_DRAWS)
+    skill = np.maximum(sensitivity - false_rate, 0.01)
+    limits = np.empty((2, len(flagged)))
+    for start in range(0, len(flagged), _GROUPS_AT_ONCE):
+        part = slice(start, start + _GROUPS_AT_ONCE)
+        seen, count = flagged[part, None], judged[part, None]
+        sick = ((seen - count * false_rate) / skill).clip(0, count)
+        # One more sick plant than estimated, or a group with none flagged would look certain to have none.
+        variance = (sick + 1) * sensitivity * (1 - sensitivity) + (count - sick) * false_rate * (1 - false_rate)
+        draws = (sick + luck * np.sqrt(variance) / skill).clip(0, count)
+        limits[:, part] = np.quantile(draws, [0.025, 0.975], axis=1)
+    return np.array([np.floor(limits[0]), np.ceil(limits[1])])
