@@ -7,8 +7,11 @@ from functools import partial
 import cv2
 import numpy as np
 
+from survey.core.grid import Window
 from survey.models.detector_examples import Marked, marks_of
 from survey.plants.network import relief_of
+from survey.simulate.field import Field, FieldSpec
+from survey.simulate.planting import CROP_DEFAULTS
 from training import ground, sprites
 from training.ground import log_uniform
 from training.real import RealFlights, view_of
@@ -45,6 +48,7 @@ class Planting:
     sick: float = 0.0
     shadow: float = 0.0
     shadow_reach: float = 0.5
+    dead_colour: np.ndarray | None = None
 
 
 class Scenes:
@@ -60,14 +64,16 @@ class Scenes:
         }
         self.shares = {
             self.mature_palms: 12,
-            self.coconuts: 16,
-            self.plantation: 25,
-            self.orchard: 12,
+            self.coconuts: 17,
+            self.plantation: 19,
+            self.orchard: 8,
+            self.woodland: 5,
             self.plain_shapes: 12,
-            self.seedlings: 11,
-            self.closed_rows: 4,
-            self.wrong_scale: 4,
-            self.no_plants: 4,
+            self.simulated_field: 8,
+            self.seedlings: 10,
+            self.closed_rows: 3,
+            self.wrong_scale: 5,
+            self.no_plants: 3,
         }
 
     def draw(self) -> Marked:
@@ -78,7 +84,15 @@ class Scenes:
         return view_of(self.real.mature, self.random, log_uniform(self.random, 0.24, 0.66), SIDE)
 
     def coconuts(self) -> Marked:
-        return view_of(self.real.coconut, self.random, log_uniform(self.random, 1.0, 1.7), SIDE)
+        scene = view_of(self.real.coconut, self.random, log_uniform(self.random, 1.0, 1.7), SIDE)
+        if self.random.random() < 0.75:
+            return scene
+        # Other trees are unmarked here, but a deep shadow is surely no plant.
+        green = cv2.blur(scene.colour[..., 1], (5, 5))
+        known = (green < 0.62 * np.median(green)).view(np.uint8)
+        for mark in scene.marks:
+            cv2.circle(known, (int(mark["col"]), int(mark["row"])), int(mark["radius"]), 1, cv2.FILLED)
+        return replace(scene, judged=scene.judged & known.view(bool), marks_every_plant=True)
 
     def plantation(self) -> Marked:
         """Palms of every age on cover crop, soil or wild growth, with bushes that are not palms."""
@@ -96,7 +110,7 @@ class Scenes:
 
     def orchard(self) -> Marked:
         random = self.random
-        radius = log_uniform(random, 6, 26)
+        radius = log_uniform(random, 7.5, 25)
         along = radius * log_uniform(random, 1.5, 4)
         kind = "tree" if random.random() < 0.8 else "rosette"
         planting = self._planting(kind, radius, along * log_uniform(random, 0.9, 1.9), along)
@@ -107,17 +121,63 @@ class Scenes:
             self._scatter(canvas, "tree", random.integers(5, 70), radius * 0.2, ground.grass_colour(random))
         return self._planted(canvas, planting)
 
+    def woodland(self) -> Marked:
+        """Scattered trees in a low sun: their crowns are bright, and the dark shapes are shadows."""
+        random = self.random
+        radius = log_uniform(random, 8, 22)
+        spacing = radius * random.uniform(1.9, 3.2)
+        planting = replace(
+            self._planting("tree", radius, spacing, spacing),
+            jitter=0.22,
+            size_spread=0.3,
+            missing=random.uniform(0.1, 0.6),
+            sick=random.choice([0.05, 0.2, 0.7]),
+            shadow=random.uniform(0.4, 0.8),
+            shadow_reach=random.uniform(0.5, 2),
+        )
+        leaf = (ground.grass_colour(random) + ground.leaf_colour(random)) / 2 * random.uniform(0.9, 1.5)
+        return self._planted(self._canvas(self._ground(None)), planting, leaf)
+
+    def simulated_field(self) -> Marked:
+        """A corner of what `survey simulate` makes."""
+        random = self.random
+        crop = random.choice(["palm", "tree", "row"], p=[0.35, 0.4, 0.25])
+        diameter_m = CROP_DEFAULTS[crop][0]
+        pixel_m = diameter_m / random.uniform(*{"palm": (18, 50), "tree": (16, 40), "row": (14, 28)}[crop])
+        spec = FieldSpec(
+            crop,
+            width_m=SIDE * pixel_m,
+            height_m=SIDE * pixel_m,
+            row_angle_deg=random.uniform(0, 90),
+            size_spread=random.uniform(0.05, 0.2),
+            yellow=0.08,
+            dead=0.08,
+            grass=random.random(),
+            seed=random.integers(10**6, 10**9),
+        )
+        field, window = Field(spec), Window(0, 0, SIDE, SIDE)
+        colour = (
+            field.render(window, pixel_m, (random.uniform(620, 670), 550, 470)).clip(1e-4).transpose(1, 2, 0) ** 0.45
+        )
+        places = field.plants[["y_m", "x_m", "radius_m"]].to_numpy().T / pixel_m
+        marks = marks_of(*places, palm=crop == "palm", fronded=crop == "palm")
+        return self._marked(np.dstack([colour, field.heights_m(window, pixel_m) / pixel_m]).astype(np.float32), marks)
+
     def plain_shapes(self) -> Marked:
         random = self.random
         kind = random.choice(["disc", "star", "palm"], p=[0.5, 0.35, 0.15])
-        radius = log_uniform(random, 5, 28)
+        radius = log_uniform(random, 6.5, 28)
         along = radius * log_uniform(random, 1.65, 4.5)
         planting = self._planting(kind, radius, along * log_uniform(random, 0.87, 1.5), along)
-        planting = replace(planting, shadow=planting.shadow * (random.random() < 0.5), sick=random.uniform(0, 0.35))
+        planting = replace(planting, shadow=planting.shadow * (random.random() < 0.5), sick=random.uniform(0.1, 0.5))
         is_soil = random.random() < 0.65
         colour = ground.soil_colour(random) if is_soil else ground.grass_colour(random) * 1.1
         floor = ground.texture(random, SIDE, colour, log_uniform(random, 0.005, 0.08))
         canvas = self._canvas(floor if random.random() < 0.7 else self._ground(planting))
+        if is_soil and random.random() < 0.5:
+            planting = replace(
+                planting, dead_colour=colour * np.exp(random.normal(-0.08, 0.1) + random.normal(0, 0.05, 3))
+            )
         if random.random() < 0.35:
             self._scatter(canvas, "disc", random.integers(5, 70), radius * 0.16, ground.grass_colour(random))
         return self._planted(canvas, planting)
@@ -151,15 +211,20 @@ class Scenes:
         """Rows whose plants have grown together, some cut into trial plots."""
         random = self.random
         radius, angle = log_uniform(random, 5, 17), random.uniform(0, 7)
-        spacing, plot, alley = radius * random.uniform(2.2, 5), log_uniform(random, 90, 500), random.uniform(20, 50)
+        spacing, plot, alley = (
+            radius * log_uniform(random, 1.9, 5),
+            log_uniform(random, 90, 500),
+            random.uniform(20, 50),
+        )
         canvas = self._canvas(self._stubble(radius / 2))
         along, across = (
-            axis.ravel() for axis in np.meshgrid(np.arange(-170, 170, radius / 3), np.arange(-15, 16) * spacing)
+            axis.ravel() for axis in np.meshgrid(np.arange(-170, 170, radius / 2), np.arange(-15, 16) * spacing)
         )
         rows, cols = _turned(along, across, angle)
         grown = ((along + random.uniform(0, plot)) % plot > alley) & _near_scene(rows, cols, radius)
         leaf, yellow, shadow = ground.leaf_colour(random), ground.yellow_colour(random), random.uniform(0, 0.3)
-        ripeness = random.random(31) ** 2 * random.choice([0, 0, 1.0])
+        ripeness = random.random(31) ** 2 * random.choice([0, 1.0])
+        yellow = yellow * 1.2 if random.random() < 0.6 else ground.dead_colour(random) * 1.2
         bank = self.sprites[random.choice(["tree", "rosette", "disc"], p=[0.5, 0.4, 0.1])]
         for is_shadow in (True, False):
             for index in random.permutation(np.flatnonzero(grown)):
@@ -181,7 +246,7 @@ class Scenes:
             planting = self._planting(kind, radius, radius * 2.2, radius * 2)
             scene = self._planted(self._canvas(self._ground(planting)), planting)
         else:
-            scene = random.choice([self.orchard, self.seedlings, self.plain_shapes])()
+            scene = random.choice([self.orchard, self.seedlings, self.plain_shapes, self.closed_rows])()
             side = int(SIDE * random.uniform(0.9, 2.0) / np.median(np.append(scene.marks["radius"], 10)))
             colour = _mirrored(cv2.resize(scene.colour, (side, side), interpolation=cv2.INTER_AREA))
             scene = replace(scene, colour=colour, relief=None)
@@ -206,7 +271,7 @@ class Scenes:
             jitter=random.uniform(0, 0.11),
             size_spread=random.uniform(0.02, 0.2),
             missing=random.uniform(0, 0.15) if random.random() < 0.85 else random.uniform(0.4, 0.9),
-            sick=random.choice([0, 0.08, 0.25]),
+            sick=random.choice([0.02, 0.1, 0.3]),
             shadow=random.choice([random.uniform(0, 0.2), random.uniform(0.2, 0.65)]),
             shadow_reach=random.uniform(0.1, 0.6) if random.random() < 0.7 else random.uniform(0.6, 1.6),
         )
@@ -238,7 +303,7 @@ class Scenes:
     def _stubble(self, radius: float) -> np.ndarray:
         random = self.random
         floor = ground.texture(random, SIDE, ground.soil_colour(random) * 0.85, log_uniform(random, 0.04, 0.25))
-        if random.random() < 0.25:
+        if random.random() < 0.2:
             return floor
         length = radius * random.uniform(1, 2.5)
         count = int(min(SIDE**2 / length**2 * log_uniform(random, 0.7, 7), 2500)) + 30
@@ -293,7 +358,7 @@ class Scenes:
             if random.random() < planting.sick / 2:
                 colour = leaf + (ground.yellow_colour(random) - leaf) * random.uniform(0.5, 1)
             elif random.random() < planting.sick / 2:
-                colour = ground.dead_colour(random)
+                colour = ground.dead_colour(random) if planting.dead_colour is None else planting.dead_colour
                 if kind == "tree" and random.random() < 0.5:
                     sprite = self.sprites["bare_tree"][random.integers(250)]
             angle = sun + random.normal(0, 0.4) if kind in ("tree", "disc") else random.uniform(0, 7)

@@ -109,3 +109,5 @@ def _fill_targets(marks: np.ndarray, targets: np.ndarray, weights: np.ndarray) -
     weights[Output.STRIP] = 0.2 * close
     weights[Output.ROW_OFFSET :] = 0.35 * close * owners["precision"] * (1 - 0.7 * owners["strip"])
     weights[Output.LOG_RADIUS] *= 2
+    # A picture crowded with small plants must not outweigh one with a few large ones.
+    weights *= min(0.08 / (heat.mean() + 1e-6), 1) ** 0.7

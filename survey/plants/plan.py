@@ -16,7 +16,7 @@ from survey.scene.base import Scene
 
 PALM_PIXEL_M = 0.22
 LARGEST_ROW_PLANT_M = 1.2
-_MAX_ENLARGEMENT = 2.9
+MAX_ENLARGEMENT = 2.9
 _USUAL_SIZE_M: dict[Crop, float] = {"palm": 9.0, "tree": 4.0, "row": 0.2}
 _SIZE_RANGE_M: dict[Crop | None, tuple[float, float]] = {
     "palm": (1.0, 30.0),
@@ -34,14 +34,23 @@ class PlantPlan:
 
     crop: Crop
     plant_size_m: float
-    min_radius_m: float
-    max_radius_m: float
-    working_pixel_m: float
     network_pixel_m: float
     detector: Detector
     rule: PeakRule
     levels: tuple[float, ...]
     assumptions: list[str]
+
+    @property
+    def working_pixel_m(self) -> float:
+        return self.network_pixel_m / 2
+
+    @property
+    def min_radius_m(self) -> float:
+        return self.plant_size_m / 12
+
+    @property
+    def max_radius_m(self) -> float:
+        return 36 * self.network_pixel_m if self.crop == "palm" else 1.25 * self.plant_size_m
 
 
 @dataclass(frozen=True)
@@ -72,38 +81,14 @@ def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> Plan
     size_m = settings.plant_size_m or (
         float(f"{stand.size_m:.2g}") if stand.evidence else max(_USUAL_SIZE_M[crop], 8 * pixel_m)
     )
-    _check_resolution(size_m, pixel_m)
-    network_pixel_m = max(network_pixel_for(crop, size_m), pixel_m / _MAX_ENLARGEMENT)
+    check_resolution(size_m, pixel_m)
+    network_pixel_m = max(network_pixel_for(crop, size_m), pixel_m / MAX_ENLARGEMENT)
     strip_cells = None if reads_palms else max(round(size_m / network_pixel_m / CELL_PX), 2)
     rule = PeakRule(Output.PALM if reads_palms else Output.PLANT, _THRESHOLD, strip_cells)
     assumptions = _assumptions(settings, crop, size_m, stand)
     if crop == "palm" and not reads_palms:
         assumptions.append("The crowns in the sample don't look like palms, so plants of every kind are mapped.")
-    return plan_for(crop, size_m, network_pixel_m, shipped_detector(), rule, sample.levels, assumptions)
-
-
-def plan_for(
-    crop: Crop,
-    size_m: float,
-    network_pixel_m: float,
-    detector: Detector,
-    rule: PeakRule,
-    levels: tuple[float, ...],
-    assumptions: list[str],
-) -> PlantPlan:
-    max_radius_m = 36 * network_pixel_m if crop == "palm" else 1.25 * size_m
-    return PlantPlan(
-        crop,
-        size_m,
-        size_m / 12,
-        max_radius_m,
-        network_pixel_m / 2,
-        network_pixel_m,
-        detector,
-        rule,
-        levels,
-        assumptions,
-    )
+    return PlantPlan(crop, size_m, network_pixel_m, shipped_detector(), rule, sample.levels, assumptions)
 
 
 def network_pixel_for(crop: Crop, size_m: float) -> float:
@@ -115,7 +100,7 @@ def network_pixel_for(crop: Crop, size_m: float) -> float:
 
 def _best_stands(sample: FlightSample, settings: Settings) -> tuple[_Stand, _Stand]:
     """The clearest stand of palms and that of any plants, among the magnifications that the settings allow."""
-    finest_m = sample.grid.mean_pixel_size_m / _MAX_ENLARGEMENT
+    finest_m = sample.grid.mean_pixel_size_m / MAX_ENLARGEMENT
     low_m, high_m = _SIZE_RANGE_M[settings.crop]
     if settings.plant_size_m is None:
         pixels_m = [size for size in PALM_PIXEL_M * 2.0 ** np.arange(1, -10, -1) if low_m / 40 <= size <= high_m / 12]
@@ -163,7 +148,7 @@ def _assumptions(settings: Settings, crop: Crop, size_m: float, stand: _Stand) -
     return notes
 
 
-def _check_resolution(size_m: float, pixel_m: float) -> None:
+def check_resolution(size_m: float, pixel_m: float) -> None:
     if size_m < 2.5 * pixel_m:
         cause = f"plants {size_m:g} m across cannot be told apart in pixels of {pixel_m:.2g} m"
         raise InputError("--plant-size", cause, "Give the diameter of a crown in metres, or use a finer mosaic.")
@@ -186,4 +171,4 @@ def _taught_plan(scene: Scene, surface: Scene | None, settings: Settings) -> Pla
         raise InputError(settings.detector, cause, "Use a finer mosaic, or give --plant-size if the plants have grown.")
     note = f"Plants are found by {settings.detector.name}, taught on plants {lesson.plant_size_m:g} m across."
     rule, levels = PeakRule(Output.PLANT, lesson.threshold), FlightSample(scene, surface).levels
-    return plan_for(settings.crop or lesson.crop, size_m, network_pixel_m, detector, rule, levels, [note])
+    return PlantPlan(settings.crop or lesson.crop, size_m, network_pixel_m, detector, rule, levels, [note])
