@@ -10,7 +10,7 @@ import numpy as np
 from survey.flight.settings import Settings
 from survey.models.model import Model
 from survey.models.training import Dataset
-from survey.pipeline.decide import labelled_dataset
+from survey.pipeline.decide import identify, labelled_dataset
 from survey.pipeline.execute import open_runner
 from survey.pipeline.measure import measure
 from survey.pipeline.measured import MeasuredField
@@ -25,10 +25,10 @@ def flight_dataset(path: Path, settings: Settings) -> Dataset:
 
 def predict_flight(path: Path, settings: Settings, model: Model) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Each plant's id, its (classes,) probabilities, and whether it is unfamiliar."""
-    with _measured(path, settings) as (_, field):
+    with _measured(path, settings) as (flight, field):
         predictor = model.bind(field.bands, field.pixel_size_m, path)
         predictor.refuse_if_mostly_unfamiliar(field.spectra, path)
-        return list(new_ids(field)), field.classify(predictor), predictor.unfamiliar(field.spectra)
+        return list(identify(flight, settings, field)), field.classify(predictor), predictor.unfamiliar(field.spectra)
 
 
 @contextmanager

@@ -1,0 +1,62 @@
+"""Whether a plant got better or worse between two flights, beyond what the whole field did."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+SPREADS = 4.0
+MIN_GREENNESS_CHANGE = 0.025
+MIN_LOG_AREA_CHANGE = 0.5
+MIN_PROBABILITY_CHANGE = 0.4
+
+
+def judge_change(
+    greenness: np.ndarray, area_m2: np.ndarray, probability: np.ndarray, has_shrunk_at_edge: np.ndarray
+) -> np.ndarray:
+    """`same`, `better` or `worse`. The measures are (2, n), before and now, and NaN where they can't be compared."""
+    greener = _greenness_trend(*greenness)
+    growth = _beyond_usual(np.log(area_m2[1] / area_m2[0]), MIN_LOG_AREA_CHANGE)
+    sicker = _probability_trend(*probability)
+    # Growth alone is not recovery: young plants outgrow their neighbours.
+    worse = (greener < 0) | (sicker > 0) | ((growth < 0) & ~has_shrunk_at_edge)
+    return np.select([worse, (greener > 0) | (sicker < 0)], ["worse", "better"], "same").astype(object)
+
+
+def is_replanted(greenness_now: np.ndarray, area_m2: np.ndarray) -> np.ndarray:
+    """A small green plant where a large one stood. `area_m2` is (2, n), before and now."""
+    growth = np.log(area_m2[1] / area_m2[0])
+    has_collapsed = (growth - _median(growth) < np.log(0.2)) & (_beyond_usual(growth, 0) < 0)
+    return has_collapsed & (_beyond_usual(greenness_now, MIN_GREENNESS_CHANGE) >= 0)
+
+
+def _greenness_trend(before: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """-1, 0 or 1. Light and season may add to an index or scale it, so any value between the two is expected."""
+    shifted = before + _median(now - before)
+    ratio = _median(now) / _median(before) if abs(_median(before)) > MIN_GREENNESS_CHANGE else 1.0
+    # A dead plant doesn't follow the season.
+    was_poor = _beyond_usual(before, MIN_GREENNESS_CHANGE) < 0
+    expected = np.stack([shifted, before * ratio if ratio > 0 else shifted, np.where(was_poor, before, shifted)])
+    limit = max(SPREADS * _spread(now - shifted), MIN_GREENNESS_CHANGE)
+    return (now > expected.max(axis=0) + limit).astype(int) - (now < expected.min(axis=0) - limit)
+
+
+def _probability_trend(before: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """-1, 0 or 1, for a change that remains once the drift of the whole field's log odds is taken out."""
+    odds_before, odds_now = logit(np.clip([before, now], 1e-4, 1 - 1e-4))
+    changes = np.stack([now, expit(odds_now - _median(odds_now - odds_before))]) - before
+    return (changes.min(axis=0) > MIN_PROBABILITY_CHANGE).astype(int) - (changes.max(axis=0) < -MIN_PROBABILITY_CHANGE)
+
+
+def _beyond_usual(values: np.ndarray, least: float) -> np.ndarray:
+    """-1 or 1 for values far below or above the field's, else 0."""
+    departures, limit = values - _median(values), max(SPREADS * _spread(values), least)
+    return (departures > limit).astype(int) - (departures < -limit)
+
+
+def _median(values: np.ndarray) -> float:
+    known = values[np.isfinite(values)]
+    return float(np.median(known)) if len(known) else 0.0
+
+
+def _spread(values: np.ndarray) -> float:
+    """A standard deviation that outliers don't inflate."""
+    return 1.4826 * _median(np.abs(values - _median(values)))

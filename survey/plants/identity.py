@@ -1,0 +1,67 @@
+"""Plant ids: short codes that name one plant and can't be mistaken for another."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from survey.core.grid import Window
+from survey.scene.base import Scene
+
+# No I, L, O or U, which are misread on paper. With a letter first, no spreadsheet takes a code for a number or date.
+ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+CODE_LENGTH = 8
+PLANT_ID = re.compile(f"P[{ALPHABET}]{{{CODE_LENGTH}}}")
+
+
+def imagery_id(scene: Scene) -> str:
+    """A code for a scene's pixels and their place, whatever the file format, value scale or settings."""
+    grid = scene.grid
+    corners = np.round(grid.to_lonlat([0, grid.height], [0, grid.width]), 7)
+    digest = hashlib.sha256(repr((grid.height, grid.width, corners.tolist())).encode())
+    for down, across in ((0.5, 0.5), (0.3, 0.3), (0.7, 0.7)):
+        patch = scene.read(Window(int(grid.height * down), int(grid.width * across), 8, 16), [scene.bands.colour[1]])
+        brighter_to_the_right = np.diff(patch.reflectance()[0]) > 0
+        digest.update(np.packbits(brighter_to_the_right).tobytes())
+    return "M" + digest.hexdigest()[:10].upper()
+
+
+def new_ids(lon: np.ndarray, lat: np.ndarray, imagery: str, taken: Iterable[str] = ()) -> np.ndarray:
+    """An id for each plant, hashed from the imagery and the place where it is first seen.
+
+    An id from other imagery, or of a plant that other settings put elsewhere, therefore matches nothing.
+    """
+    east, north = (np.round(np.asarray(degrees) * 1e7).astype(np.int64).view(np.uint64) for degrees in (lon, lat))
+    hashes = _mix(_mix(_salt(imagery) ^ east) ^ north)
+    ids, used = _spell(hashes), set(taken)
+    for index in range(len(ids)):
+        while ids[index] in used:
+            hashes[index : index + 1] = _mix(hashes[index : index + 1])
+            ids[index] = _spell(hashes[index : index + 1])[0]
+        used.add(ids[index])
+    return ids
+
+
+def lottery_numbers(ids: np.ndarray, imagery: str) -> np.ndarray:
+    """A number for each id that says nothing about its plant: sorting by it gives a repeatable random order."""
+    return _mix(np.asarray(ids, "S16").view("<u8").reshape(-1, 2).sum(axis=1) ^ _salt(imagery))
+
+
+def _salt(imagery: str) -> np.ndarray:
+    return np.frombuffer(hashlib.sha256(imagery.encode()).digest()[:8], "<u8")
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """SplitMix64."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def _spell(hashes: np.ndarray) -> np.ndarray:
+    digits = (hashes[:, None] >> (5 * np.arange(CODE_LENGTH, dtype=np.uint64))) & np.uint64(31)
+    letters = np.full((len(hashes), CODE_LENGTH + 1), ord("P"), np.uint8)
+    letters[:, 1:] = np.frombuffer(ALPHABET.encode(), np.uint8)[digits]
+    return letters.view(f"S{CODE_LENGTH + 1}").ravel().astype(str).astype(object)
