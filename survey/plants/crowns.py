@@ -21,8 +21,6 @@ from survey.scene.surface import read_heights_m
 
 _TRAITS = ("foliage_cover", "yellowed", "in_view", "height_m")
 _LEAST_RADIUS_PIXELS = 1.5
-# Foliage darker than this share of the crown's heart is deep shadow. Values are on a picture's tone curve.
-_SHADE = 0.65
 # Evidence for each step of a ray before any pixel is seen: the first guess at the radius, held loosely.
 _PRIOR = np.interp((np.arange(rays.STEPS) + 0.5) * rays.REACH / rays.STEPS, (0.3, 0.7, 1.0, 1.4), (1.5, 0.7, 0, -2.0))
 
@@ -158,25 +156,25 @@ class _Tracer:
         rays.sample_rays(
             self.image, self.valid, self.heights_m, place, self.rays, step_m, self.features, self.seen, self.rise_m
         )
-        rays.bin_features(self.features, self.seen, self.scales, self.cells)
+        leafy = np.empty_like(self.seen)
+        rays.bin_features(self.features, self.seen, self.scales, self.cells, leafy)
         priors = np.empty(self.seen.shape)
         priors[:] = _PRIOR
         height_m = rays.weigh_heights(self.rise_m, radius_m, priors) if self.heights_m.size else np.nan
         limits = np.maximum(limits_m / step_m, 1e-3)
         guess = int(rays.STEPS / rays.REACH)
         ends = np.minimum(limits, guess)
-        bright = self.features[:, :, 2] > _SHADE * self.scales[2, 0]
         # The first edge is drawn from the heart's colours, the second from most of what the first took in.
         for inner_share in (0.55, 0.8):
-            rays.learn_odds(self.cells, self.seen, bright, taken, ends, inner_share, self.counts, self.odds)
+            rays.learn_odds(self.cells, self.seen, leafy, taken, ends, inner_share, self.counts, self.odds)
             rays.trace_edge(
                 self.cells, self.odds, self.seen, priors, limits, self.plan.stiffness, self.gains, self.best, ends
             )
-        rays.learn_odds(self.cells, self.seen, bright, taken, ends, 0.55, self.counts, self.odds)
+        rays.learn_odds(self.cells, self.seen, leafy, taken, ends, 0.55, self.counts, self.odds)
         outline_m[:] = ends * step_m
         spans = self.spans[: rays.fill_polygon(place, outline_m[:, None] * self.rays, self.spans)]
         cover, yellowed = rays.mark_crown(
-            self.image, self.valid, place, spans, self.plan.to_ground_m, self.scales, self.odds, _SHADE, label,
+            self.image, self.valid, place, spans, self.plan.to_ground_m, self.scales, self.odds, label,
             self.labels, self.lit, self.zones,
         )  # fmt: skip
         return cover, yellowed, np.count_nonzero(self.seen[:, guess * 2 // 3]) / len(ends), height_m

@@ -54,20 +54,21 @@ def find_fronds(working: Scene, centres: Centres, crowns: Crowns, crown_plan: Cr
     resolved = np.flatnonzero(2 * radii_m / crown_plan.pixel_size_m >= 0.7 * LEAST_PIXELS_ACROSS)
     places = places_in(crowns.window, centres)
     found = _trace(working, places, crowns, crown_plan, radii_m, resolved)
-    counts = np.array([len(corners) for corners in found], int)
-    plant = np.repeat(resolved, counts)
+    plant = np.repeat(resolved, [len(corners) for corners in found])
     polar = np.concatenate([np.empty((0, ribs.CORNERS, 2)), *found])
     azimuths, distances_m = polar[:, :, 0] / ribs.SPOKES_A_RADIAN, polar[:, :, 1] * radii_m[plant, None]
     north, east = crown_plan.directions(4)[1][:2]
     offsets = distances_m[:, :, None] * (np.sin(azimuths)[:, :, None] * east + np.cos(azimuths)[:, :, None] * north)
-    labels = np.zeros(crowns.window.shape, np.int32)
-    spans = np.empty((4 * crowns.window.height + 4, 3), np.int64)
-    for frond, owner in enumerate(plant.tolist()):
-        count = fill_polygon(places[owner], offsets[frond], spans)
-        ribs.mark_frond(spans[:count], crowns.labels, owner + 1, frond + 1, labels)
     corners = offsets + np.column_stack([centres.rows, centres.cols])[plant, None]
     polygons = np.asarray(shapely.remove_repeated_points(shapely.polygons(corners[:, :, ::-1])))
-    frond_id = np.arange(len(plant)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
+    # Rarely, a notch of the crown's outline cuts a frond in two.
+    whole = shapely.is_valid(polygons)
+    plant, azimuths, distances_m, polygons = plant[whole], azimuths[whole], distances_m[whole], polygons[whole]
+    labels = np.zeros(crowns.window.shape, np.int32)
+    spans = np.empty((4 * crowns.window.height + 4, 3), np.int64)
+    for label, (owner, outline) in enumerate(zip(plant.tolist(), offsets[whole], strict=True), 1):
+        ribs.mark_frond(spans[: fill_polygon(places[owner], outline, spans)], crowns.labels, owner + 1, label, labels)
+    frond_id = np.arange(len(plant)) - np.searchsorted(plant, plant) + 1
     tip = ribs.CORNERS // 2
     return Fronds(labels, plant, frond_id, np.degrees(azimuths[:, tip]) % 360, distances_m[:, tip], polygons)
 

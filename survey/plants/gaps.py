@@ -10,7 +10,8 @@ from scipy.spatial import cKDTree
 
 LONGEST_RUN = {"palm": 6, "tree": 6, "row": 12}
 _AROUND = 16
-_LEAST_ORDER = 0.5
+_LEAST_ORDER = 0.36
+_SMOOTHINGS = 4
 _CORRIDOR = 0.4
 _CHUNK = 50_000
 
@@ -58,8 +59,8 @@ def _pattern(places: np.ndarray, around: np.ndarray, parts: list[slice]) -> tupl
     steps, arms, clearest = np.zeros(len(places), complex), np.zeros(len(places), int), np.zeros(len(places))
     for symmetry in (2, 4, 6):
         harmonic = (headings**symmetry).mean(1)
-        # Twice over the neighbours, so that chance order among a few plants fades.
-        for _ in range(2):
+        # Several times over the neighbours, so that chance order among a few plants fades.
+        for _ in range(_SMOOTHINGS):
             harmonic = np.concatenate([harmonic[around[part]].mean(1) for part in parts])
         # Plain rows have the higher symmetries too, so these must be clearly better to win.
         better = abs(harmonic) > np.maximum(1.25 * clearest, _LEAST_ORDER)
@@ -109,10 +110,11 @@ def _first_of_each(gaps: np.ndarray, steps_m: np.ndarray) -> np.ndarray:
 
 
 def _on_road(tree: cKDTree, gaps: np.ndarray, steps: np.ndarray, pitches_m: np.ndarray) -> np.ndarray:
-    """Whether a straight strip without plants, over seven rows long, runs through each gap: a road, drain or headland."""
+    """Whether a straight strip without plants, seven rows long, runs through each gap: a road, drain or headland."""
     on_road = np.zeros(len(gaps), bool)
     for turn in np.exp(1j * np.pi * np.arange(24) / 24):
-        clear = np.flatnonzero(~on_road)
+        # Between wide rows, any strip at a shallow angle to them is clear.
+        clear = np.flatnonzero(~on_road & ((pitches_m < 1.6 * abs(steps)) | (turn.imag > 0.75)))
         for distance in np.arange(0.75, 3.8, 0.25):
             for side in (1, -1):
                 probes = gaps[clear] + side * distance * pitches_m[clear] * turn * steps[clear] / abs(steps[clear])

@@ -19,11 +19,13 @@ _LEAST_SPREAD = (0.006, 0.006, 0.01, 0.01, 0.004, 0.01)
 _PAIR_WEIGHTS = (1.0, 0.6, 0.6)
 _YELLOW_HUE_LOSS = 0.04
 _YELLOW_BRIGHTNESS = 1.2
+# Foliage darker than this share of the crown's heart is deep shadow. Values are on a picture's tone curve.
+_SHADE = 0.65
 _DARK = np.float32(0.03)
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _colour(image: np.ndarray, row: int, col: int) -> tuple[float, float, float, float]:
+def _colour(image: np.ndarray, row: int | np.uint64, col: int | np.uint64) -> tuple[float, float, float, float]:
     """Two hues, the share of near infrared, and brightness."""
     red, green, blue = image[0, row, col], image[1, row, col], image[2, row, col]
     brightness = red + green + blue + _DARK
@@ -35,6 +37,12 @@ def _colour(image: np.ndarray, row: int, col: int) -> tuple[float, float, float,
 def _bin(value: float, centre: float, spread: float) -> int:
     """Bins are narrow near the plant's own value and widen without limit."""
     return int(BINS / 2 * (1 + 0.999 * (value - centre) / (abs(value - centre) + 2.5 * spread)))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _leaf_floors(scales: np.ndarray) -> tuple[float, float, float]:
+    """The first hue, brightness and near infrared below which a pixel is soil or deep shadow, given the heart's."""
+    return min(scales[0, 0] - 3 * scales[0, 1], -0.015), _SHADE * scales[2, 0], scales[4, 0] - 0.13
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -53,9 +61,10 @@ def sample_rays(
                 image[1, row + 1, col] - image[1, row - 1, col],
                 image[1, row, col + 1] - image[1, row, col - 1],
             )
-            sample = features[ray, step]
-            sample[0], sample[1], sample[2] = first_hue, second_hue, brightness
-            sample[3], sample[4], sample[5] = (abs(down) + abs(across)) / brightness, infrared, first_hue
+            roughness = (abs(down) + abs(across)) / brightness
+            features[ray, step, 0], features[ray, step, 1] = first_hue, second_hue
+            features[ray, step, 2], features[ray, step, 3] = brightness, roughness
+            features[ray, step, 4], features[ray, step, 5] = infrared, first_hue
             rise_m[ray, step] = heights_m[row, col] if len(heights_m) else np.nan
 
 
@@ -84,7 +93,9 @@ def share_ground(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def bin_features(features: np.ndarray, seen: np.ndarray, scales: np.ndarray, cells: np.ndarray) -> None:
+def bin_features(
+    features: np.ndarray, seen: np.ndarray, scales: np.ndarray, cells: np.ndarray, leafy: np.ndarray
+) -> None:
     """Centre the bins on the heart of the crown, whatever its colour, and give each sample its histogram cells."""
     for feature in range(FEATURES):
         count, total, squares = 1e-9, 0.0, 0.0
@@ -96,6 +107,11 @@ def bin_features(features: np.ndarray, seen: np.ndarray, scales: np.ndarray, cel
                     squares += features[ray, step, feature] ** 2
         scales[feature, 0] = total / count
         scales[feature, 1] = math.sqrt(max(squares / count - (total / count) ** 2, 0.0)) + _LEAST_SPREAD[feature]
+    floors = _leaf_floors(scales)
+    for ray in range(len(seen)):
+        for step in range(STEPS):
+            hue, brightness, infrared = features[ray, step, 0], features[ray, step, 2], features[ray, step, 4]
+            leafy[ray, step] = (hue > floors[0]) & (brightness > floors[1]) & (infrared > floors[2])
     for pair in range(cells.shape[2]):
         first, second = 2 * pair, 2 * pair + 1
         for ray in range(len(seen)):
@@ -107,7 +123,7 @@ def bin_features(features: np.ndarray, seen: np.ndarray, scales: np.ndarray, cel
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def learn_odds(
-    cells: np.ndarray, seen: np.ndarray, bright: np.ndarray, taken: np.ndarray, ends: np.ndarray, inner_share: float,
+    cells: np.ndarray, seen: np.ndarray, leafy: np.ndarray, taken: np.ndarray, ends: np.ndarray, inner_share: float,
     counts: np.ndarray, odds: np.ndarray,
 ) -> None:  # fmt: skip
     """For each cell, the log odds of this crown against the open ground beyond `ends` (in steps)."""
@@ -116,8 +132,7 @@ def learn_odds(
     for ray in range(len(seen)):
         for step in range(STEPS):
             within = step < inner_share * ends[ray]
-            # Shade in the crown may be ground seen between the leaves, so the crown's colours leave it out.
-            if seen[ray, step] and (bright[ray, step] if within else step > ends[ray] and not taken[ray, step]):
+            if seen[ray, step] and (leafy[ray, step] if within else step > ends[ray] and not taken[ray, step]):
                 inside += within
                 outside += not within
                 for pair in range(len(odds)):
@@ -233,7 +248,7 @@ def fill_polygon(place: np.ndarray, corners: np.ndarray, spans: np.ndarray) -> i
 @njit(cache=True, nogil=True, error_model="numpy")
 def mark_crown(
     image: np.ndarray, valid: np.ndarray, place: np.ndarray, spans: np.ndarray, to_ground_m: np.ndarray,
-    scales: np.ndarray, odds: np.ndarray, shade: float, label: int,
+    scales: np.ndarray, odds: np.ndarray, label: int,
     labels: np.ndarray, lit: np.ndarray, zones: np.ndarray,
 ) -> tuple[float, float]:  # fmt: skip
     """Paint one crown. Returns the share of it that is lit foliage, and the share of that which has yellowed."""
@@ -242,37 +257,39 @@ def mark_crown(
         pixels += spans[span, 2] - spans[span, 1]
     pixel_area_m2 = abs(to_ground_m[0, 0] * to_ground_m[1, 1] - to_ground_m[0, 1] * to_ground_m[1, 0])
     third_squared = pixels * pixel_area_m2 / math.pi / 9
-    darkest, side = shade * scales[2, 0], BINS + 2
+    side = BINS + 2
+    first_mean, second_mean, heart_brightness, infrared_mean = scales[0, 0], scales[1, 0], scales[2, 0], scales[4, 0]
+    first_spread, second_spread, infrared_spread = scales[0, 1], scales[1, 1], scales[4, 1]
+    floors = _leaf_floors(scales)
     inside, foliage, yellowed = 0, 0, 0
     for span in range(len(spans)):
-        row = spans[span, 0]
-        down = row - place[0] + 0.5 - place[2]
-        for col in range(spans[span, 1], spans[span, 2]):
+        down, across = spans[span, 0] - place[0] + 0.5 - place[2], spans[span, 1] - place[1] - 0.5 - place[3]
+        east_m, east_step_m = to_ground_m[0, 0] * down + to_ground_m[0, 1] * across, to_ground_m[0, 1]
+        north_m, north_step_m = to_ground_m[1, 0] * down + to_ground_m[1, 1] * across, to_ground_m[1, 1]
+        # Unsigned indices spare a test for negative ones at each use.
+        row = np.uint64(spans[span, 0])
+        for col in range(np.uint64(spans[span, 1]), np.uint64(spans[span, 2])):
+            east_m, north_m = east_m + east_step_m, north_m + north_step_m
             if not valid[row, col]:
                 continue
-            across = col - place[1] + 0.5 - place[3]
-            east_m = to_ground_m[0, 0] * down + to_ground_m[0, 1] * across
-            north_m = to_ground_m[1, 0] * down + to_ground_m[1, 1] * across
             squared = east_m * east_m + north_m * north_m
             first_hue, second_hue, infrared, brightness = _colour(image, row, col)
-            hue_bin = _bin(first_hue, scales[0, 0], scales[0, 1]) + 1
-            evidence = odds[0, hue_bin * side + _bin(second_hue, scales[1, 0], scales[1, 1]) + 1]
+            hue_bin = _bin(first_hue, first_mean, first_spread) + 1
+            evidence = odds[0, np.uint64(hue_bin * side + _bin(second_hue, second_mean, second_spread) + 1)]
             if len(odds) > 2:
-                evidence += odds[2, (_bin(infrared, scales[4, 0], scales[4, 1]) + 1) * side + hue_bin]
+                evidence += odds[2, np.uint64((_bin(infrared, infrared_mean, infrared_spread) + 1) * side + hue_bin)]
+            # The less green a pixel is than the heart, the more it must be unlike the ground.
+            needed = min(0.35 * max(BINS // 2 - hue_bin, 0) - 0.7, 0.8)
+            # A yellowing leaf gains red and brightness but no blue. It is kept, though the heart has none like it.
+            is_yellow = (first_hue > -_YELLOW_HUE_LOSS) & (first_hue < first_mean - _YELLOW_HUE_LOSS)
+            is_yellow &= (second_hue > second_mean) & (brightness > _YELLOW_BRIGHTNESS * heart_brightness)
+            is_leaf = (first_hue > floors[0]) & (brightness > floors[1]) & (infrared > floors[2]) & (evidence > needed)
             labels[row, col] = label
             zones[row, col] = 1 + (squared > third_squared) + (squared > 4 * third_squared)
-            # The less green a pixel is than the heart, the more it must be unlike the ground.
-            needed = min(0.35 * max(BINS / 2 - hue_bin, 0) - 0.7, 0.8)
-            # A yellowing leaf gains red and brightness but no blue. It is kept, though the heart has none like it.
-            is_yellow = (
-                (-_YELLOW_HUE_LOSS < first_hue < scales[0, 0] - _YELLOW_HUE_LOSS)
-                & (second_hue > scales[1, 0])
-                & (brightness > _YELLOW_BRIGHTNESS * scales[2, 0])
-            )
-            lit[row, col] = is_yellow | (brightness > darkest) & (evidence > needed)
-            yellowed += is_yellow
+            lit[row, col] = is_yellow | is_leaf
             inside += 1
-            foliage += lit[row, col]
+            foliage += is_yellow | is_leaf
+            yellowed += is_yellow
     if foliage < 0.1 * inside:
         # Nothing sets this plant off from the ground, so all of its crown stands for it.
         for span in range(len(spans)):

@@ -34,10 +34,14 @@ def isolate(
 
     Fronds then stand out from ground that is brighter than they are, too. `image` is red and green.
     """
+    cols = slice(max(int(place[1]) - reach, 0), int(place[1]) + reach + 1)
     for row in range(max(int(place[0]) - reach, 0), min(int(place[0]) + reach + 1, plane.shape[0])):
-        for col in range(max(int(place[1]) - reach, 0), min(int(place[1]) + reach + 1, plane.shape[1])):
-            is_own = (labels[row, col] == label) & lit[row, col]
-            plane[row, col] = (image[1, row, col] - 0.5 * image[0, row, col]) * (1.0 if is_own else dimming)
+        # Plain runs of pixels let the compiler work on several at once.
+        red, green, owners, foliage = image[0, row][cols], image[1, row][cols], labels[row][cols], lit[row][cols]
+        values = plane[row][cols]
+        for col in range(len(values)):
+            weight = np.float32(1.0 if (owners[col] == label) & foliage[col] else dimming)
+            values[col] = (green[col] - np.float32(0.5) * red[col]) * weight
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
