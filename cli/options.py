@@ -10,10 +10,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 
-MAPPING_OPTIONS = (
-    click.option("--model", type=PATH, metavar="FILE", help="Map disease with this saved model."),
-    click.option("--recipe", metavar="NAME", help="The recipe to train where there are labels.  [default: auto]"),
-    click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers."),
+PLANT_OPTIONS = (
     click.option("--crop", type=click.Choice(["palm", "tree", "row"]), help="[default: worked out from the flight]"),
     click.option("--detector", type=PATH, metavar="FILE", help="Find plants with a detector from `survey teach`."),
     click.option(
@@ -23,6 +20,12 @@ MAPPING_OPTIONS = (
         metavar="METRES",
         help="A typical crown's width.  [default: worked out]",
     ),
+)
+MAPPING_OPTIONS = (
+    click.option("--model", type=PATH, metavar="FILE", help="Map disease with this saved model."),
+    click.option("--recipe", metavar="NAME", help="The recipe to train where there are labels.  [default: auto]"),
+    click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers."),
+    *PLANT_OPTIONS,
     click.option("--no-fronds", "fronds", flag_value=False, default=None, help="Skip palm fronds, which is quicker."),
     click.option("--scout", type=int, metavar="PLANTS", help="The length of the walking list.  [default: 60]"),
     click.option("--workers", type=int, metavar="N", help="Threads.  [default: one a core, up to 8]"),

@@ -8,6 +8,14 @@ from survey_cli.main import main
 REPOSITORY = Path(__file__).parents[1]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_download():
+    """`auto` passes over the pretrained model when its folder is missing."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SURVEY_EMBEDDING_MODEL", str(REPOSITORY / "no-such-folder"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Public data that is kept beside the repository, not in it."""

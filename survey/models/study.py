@@ -11,7 +11,7 @@ import numpy as np
 from survey.core.bands import Bands
 from survey.core.errors import InputError
 from survey.core.sample import Sample
-from survey.features.resampling import BandMatch, at_pixel_size, match_bands, with_widths
+from survey.features.resampling import BandMatch, at_scale, match_bands, with_widths
 from survey.flight.settings import LabelSettings
 from survey.models.classes import Classes, choose_classes, normalise_label
 from survey.models.duplicates import find_copies, fingerprint, join, signature
@@ -28,6 +28,7 @@ class Dataset:
     columns: more facts about each sample, to report results by. One named "field" is also held out in turn.
     weights: how many plants each sample stands for, where suspects were likelier to be labelled.
     source: the file to name in messages.
+    lonlat: (n, 2) where the plants stand, by which those of several flights are grouped together.
     """
 
     samples: Sequence[Sample]
@@ -36,6 +37,7 @@ class Dataset:
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     weights: Sequence[float] | np.ndarray | None = None
     source: str = "labels"
+    lonlat: np.ndarray | None = None
 
 
 def matching_classifiers(request: str, names: Sequence[str]) -> list[str]:
@@ -89,7 +91,7 @@ class Study:
         for row in self._rows.tolist():
             sample = self._dataset.samples[row]
             match = self._matches[sample.bands]
-            yield at_pixel_size(match.apply(match.select(sample)), self.pixel_size_m)
+            yield at_scale(match.apply(match.select(sample)), self.pixel_size_m, self.thinning)
 
     def memo(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Work that many folds and candidates share, done once."""
@@ -118,6 +120,7 @@ class Study:
         if any(match.weights is not None for match in self._matches.values()):
             self.note(f"The samples come from several sensors, and were resampled to one of {len(self.bands)} bands.")
         self.pixel_size_m = max((one.pixel_size_m for one in facts if one.pixel_size_m), default=None)
+        self.thinning = max(one.thinning for one in facts)
         self.outdoors = any(one.is_crown for one in facts)
         self.usual_pixel_count = float(np.median([one.pixel_count for one in facts]))
         self.has_images = self.usual_pixel_count >= 4
@@ -172,6 +175,7 @@ class _Facts:
     name: str
     bands: Bands
     pixel_size_m: float | None
+    thinning: int
     pixel_count: int
     is_crown: bool
     fingerprint: str
@@ -179,5 +183,5 @@ class _Facts:
 
     @classmethod
     def of(cls, sample: Sample) -> _Facts:
-        size = sample.pixel_size_m, int(np.count_nonzero(sample.mask))
+        size = sample.pixel_size_m, sample.thinning, int(np.count_nonzero(sample.mask))
         return cls(sample.name, sample.bands, *size, sample.zones is not None, fingerprint(sample), signature(sample))

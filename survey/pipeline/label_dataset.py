@@ -72,6 +72,7 @@ def training_dataset(sourced: pd.DataFrame, flight: ThisFlight, settings: LabelS
         },
         weights=None if weights is None else weights[order],
         source=source,
+        lonlat=rows[["lon", "lat"]].to_numpy(float),
     )
 
 

@@ -1,6 +1,7 @@
 """From a flight to its plant table: plan, then find and measure the plants tile by tile."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -24,6 +25,7 @@ from survey.plants.crowns import plan_crowns
 from survey.plants.fronds import fronds_resolved
 from survey.plants.gaps import find_gaps
 from survey.plants.plan import PlantPlan, plan_plants
+from survey.plants.targets import plan_target
 from survey.scene.open import Flight
 
 # In working pixels. Smaller tiles are mostly halo; larger ones cost memory.
@@ -57,6 +59,8 @@ def measure(flight: Flight, settings: Settings, runner: Runner, scratch: Path) -
     job = CrownJob(
         working, flight.surface, crown_plan, TileStore(scratch / "crowns"), TileStore(scratch / "masks"), frond_store
     )
+    if settings.foliage == "target":
+        job = replace(job, target=plan_target(flight.scene, str(flight.path)))
     reach_pixels = NEIGHBOUR_RADII * plan.max_radius_m / min(working.grid.pixel_size_m)
     owned, work = _share_out(centres, pd.notna(centre_blocks), tiles[0].shape, working.grid, reach_pixels)
     runner.map("crowns", measure_tile, job, work)

@@ -18,6 +18,7 @@ from survey.plants.crowns import CrownPlan, outline_crowns
 from survey.plants.detect import find_centres
 from survey.plants.fronds import find_fronds
 from survey.plants.plan import PlantPlan
+from survey.plants.targets import TargetFilter
 from survey.scene.base import Scene
 
 ZONES = {"inner": INNER, "middle": MIDDLE, "outer": OUTER}
@@ -42,6 +43,7 @@ class CrownJob:
     crowns: TileStore
     masks: TileStore
     fronds: TileStore | None
+    target: TargetFilter | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,10 @@ def measure_tile(job: CrownJob, plants: TilePlants) -> None:
         return
     crowns = outline_crowns(job.working, job.surface, plants.centres, plants.own, job.plan)
     fronds = find_fronds(job.working, plants.centres[plants.own], crowns, job.plan) if job.fronds else None
-    lit_zones = crowns.zones * crowns.lit
+    lit = crowns.lit
+    if job.target is not None:
+        lit = job.target.foliage(job.working.source, crowns.window, job.working.step, crowns.labels, lit)
+    lit_zones = crowns.zones * lit
     zone_labels = np.where(lit_zones, (crowns.labels - 1) * len(ZONES) + lit_zones, 0)
     frond_labels = np.zeros_like(zone_labels) if fronds is None else fronds.labels
     counts = count * len(ZONES), 0 if fronds is None else len(fronds.plant)

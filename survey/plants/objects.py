@@ -19,7 +19,7 @@ from survey.plants.targets import (
     spectral_angles,
 )
 
-ANALYSIS_SIDE = 384
+ANALYSIS_PIXELS = 110_000
 FIT_PIXELS = 12_000
 # Objects smaller than either of these are crumbs and specks.
 SMALLEST_OF_FRAME, SMALLEST_OF_LARGEST = 0.0005, 0.04
@@ -36,7 +36,7 @@ def object_mask(image: np.ndarray, bands: Bands) -> np.ndarray | None:
     height, width = image.shape[:2]
     if min(height, width) < 16:
         return None
-    shrink = max(max(height, width) / ANALYSIS_SIDE, 1)
+    shrink = max(np.sqrt(height * width / ANALYSIS_PIXELS), 1)
     size = max(round(width / shrink), 16), max(round(height / shrink), 16)
     small = np.atleast_3d(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
     found = _by_target(small, bands) if len(bands) >= FEWEST_BANDS else _by_colour(small)

@@ -14,6 +14,7 @@ RECIPE_MODULES = {
     "band-svm": "band_svm",
     "texture": "texture",
     "mean-variance": "mean_variance",
+    "embedding": "embedding",
     "pca-cnn": "pca_cnn",
 }
 RECIPE_NAMES = ("auto", *RECIPE_MODULES)

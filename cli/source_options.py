@@ -1,0 +1,56 @@
+"""What `train`, `predict`, `evaluate`, `bands` and `watch` share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import click
+
+from .options import PATH, PLANT_OPTIONS, Command
+
+MODEL = click.option("--model", type=PATH, required=True, metavar="MODEL", help="A model from `survey train`.")
+SPLIT_OBJECTS = click.option("--split-objects", is_flag=True, help="Each object in a photo or scan is a sample.")
+READING = (
+    click.argument("sources", type=PATH, nargs=-1, required=True, metavar="SOURCE..."),
+    SPLIT_OBJECTS,
+    click.option("--scale", type=float, metavar="VALUE", help="What 100 % reflectance is stored as.  [default: found]"),
+    *PLANT_OPTIONS,
+    click.option("--workers", type=int, metavar="N", help="Threads for reading.  [default: one a core, up to 8]"),
+)
+LABELLING = (
+    click.option("--labels", type=PATH, metavar="FILE", help="A flight's scouting file, or a folder's labels.csv."),
+    click.option("--label-column", metavar="NAME", help="[default: found by its name]"),
+    click.option("--group-column", metavar="NAME", help="Samples that validation keeps together.  [default: found]"),
+    click.option("--ignore", multiple=True, metavar="LABEL", help="A label to leave out; repeatable."),
+)
+CLASSES = (
+    click.option("--healthy", multiple=True, metavar="LABEL", help="A healthy class; repeatable.  [default: healthy]"),
+    click.option("--disease", multiple=True, metavar="LABEL", help="A disease; repeatable.  [default: all others]"),
+)
+BY = click.option("--by", multiple=True, metavar="COLUMN", help="Also report by this column; repeatable.")
+
+
+def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
+
+
+def print_scores(figures: Mapping[str, Any]) -> None:
+    print_notes(figures["notes"])
+    print_notes(f"{count} samples labelled {label!r} are left out." for label, count in figures["left_out"].items())
+    click.echo(f"Recipe {figures['recipe']}, classifier {figures['classifier']}. {figures['verdict']}")
+    for name in ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "kappa", "auc"):
+        if score := figures["scores"][name]:
+            click.echo(
+                f"  {name.replace('_', ' '):18} {score['value']:.3f}  ({score['low']:.3f} to {score['high']:.3f})"
+            )
+    for column, rows in figures["by_column"].items():
+        click.echo(f"  accuracy by {column}: " + ", ".join(f"{row['value']} {row['accuracy']:.3f}" for row in rows))

@@ -1,0 +1,36 @@
+"""`survey train`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import PATH
+from .source_options import BY, CLASSES, LABELLING, READING, print_scores, with_options
+
+
+@click.command("train")
+@click.option("--out", type=PATH, required=True, metavar="MODEL", help="The model file. Its report goes beside it.")
+@click.option(
+    "--recipe",
+    metavar="NAME",
+    help="auto, lda, pls-da, band-svm, mean-variance, texture, embedding or pca-cnn.  [default: auto]",
+)
+@click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers.")
+@click.option("--compare-bands", is_flag=True, help="With pca-cnn, also train on random and on fewer bands. Slow.")
+@with_options(*LABELLING, *CLASSES, BY, *READING)
+def command(sources: tuple[Path, ...], out: Path, **options: Any) -> None:
+    """Fit and validate a disease model.
+
+    A SOURCE is a flight with labels, a CSV of spectra, or a folder of photos or ENVI cubes that is labelled by its
+    subfolders or a labels.csv.
+
+    \b
+    Example:
+      survey train sample_flights/palm_hyperspectral --out palm.survey
+    """
+    from survey.pipeline.train import train
+
+    result = train(sources, out, **options)
+    print_scores(result.model.validation)
+    click.echo(f"Model: {out}\nReport: {result.report}")

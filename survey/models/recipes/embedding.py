@@ -1,0 +1,98 @@
+"""`embedding`: what a frozen, pretrained vision model sees in a colour picture, and a linear head."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib.util import find_spec
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from survey.core.container import Graph
+from survey.core.errors import InputError
+from survey.core.sample import Sample
+from survey.models.classifiers import lda, logistic, standardise
+from survey.models.recipe import Candidate, Options, Recipe, Rows, light_gain, needs_images, not_in_a_run, row_candidate
+from survey.models.recipes.embedding_network import COLOUR_DEVIATION, COLOUR_MEAN, PICTURE_SIDE, pretrained_network
+from survey.models.study import Study
+from survey.models.validation import Trial
+
+CLASSIFIERS = ("logistic", "lda")
+_MAX_THREADS, _BATCH = 8, 32
+# Beyond these, `auto` would spend many minutes, or ignore a spectrum that says more than its colour does.
+_AUTO_MAX_SAMPLES, _AUTO_MAX_BANDS = 5000, 10
+
+
+def _rows(sample: Sample, options: Options) -> np.ndarray:
+    """(1, 3, side, side): the object on a neutral ground, so that nothing is learnt from what it lay on."""
+    # Importing it loads numba, which the linear recipes are spared.
+    from survey.features.texture import colour_picture
+
+    picture = colour_picture(replace(sample, image=sample.image * light_gain(sample, options)))
+    standard = np.where(sample.mask[..., None], (picture / 255 - COLOUR_MEAN) / COLOUR_DEVIATION, 0).astype(np.float32)
+    method = cv2.INTER_AREA if min(sample.mask.shape) > PICTURE_SIDE else cv2.INTER_CUBIC
+    return cv2.resize(standard, (PICTURE_SIDE, PICTURE_SIDE), interpolation=method).transpose(2, 0, 1)[None]
+
+
+def _network(study: Study) -> Graph:
+    return study.memo("pretrained network", pretrained_network)
+
+
+def _embed(study: Study, colour: list[int], options: Options) -> Rows:
+    network, bands, samples = _network(study), study.bands.subset(colour), study.samples()
+
+    def embed(sample: Sample) -> np.ndarray:
+        image, mean_spectrum = sample.image[..., colour], sample.mean_spectrum[colour]
+        return network.run(_rows(replace(sample, image=image, mean_spectrum=mean_spectrum, bands=bands), options))
+
+    embeddings: list[np.ndarray] = []
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+        while batch := list(islice(samples, _BATCH)):
+            embeddings += pool.map(embed, batch)
+    return Rows.gather(embeddings)
+
+
+def _choose(study: Study, trial: Trial) -> Candidate:
+    colour = sorted(set(study.bands.colour))
+    options: Options = {}
+    if study.outdoors:
+        options = {"level_bands": list(range(len(colour))), "level": 0.12 if study.bands.is_reflectance else 0.35}
+    rows = study.memo("embedding", lambda: _embed(study, colour, options))
+    heads = {"logistic": logistic(0.03), "lda": lda(0.5)}
+    fitted: Options = {"options": options, "band_indices": colour, "shade_proof": study.outdoors}
+    return trial.simplest(
+        [
+            row_candidate(
+                study, "embedding", name, rows, [standardise], heads[name], encoder=lambda: _network(study), **fitted
+            )
+            for name in study.allowed(CLASSIFIERS)
+        ]
+    )
+
+
+def _objection(study: Study) -> str | None:
+    if objection := needs_images(study):
+        return objection
+    if len(set(study.bands.colour)) < 2:
+        return "it needs colour, and there is one band"
+    if not (find_spec("huggingface_hub") and find_spec("safetensors")):
+        return "it needs the `embedding` extra, which adds a pretrained vision model, often the best on field photos"
+    return None
+
+
+def _auto_objection(study: Study) -> str | None:
+    if not study.bands.has_true_colour or len(study.bands) > _AUTO_MAX_BANDS:
+        return "it is meant for colour pictures"
+    if len(study) > _AUTO_MAX_SAMPLES:
+        return f"it is slow on over {_AUTO_MAX_SAMPLES} samples; ask for it with --recipe embedding"
+    if objection := not_in_a_run(study):
+        return objection
+    try:
+        _network(study)
+    except InputError as error:
+        return f"{error.cause}. {error.remedy}"
+    return None
+
+
+RECIPE = Recipe("embedding", CLASSIFIERS, "image", _rows, _choose, _objection, _auto_objection)
