@@ -19,6 +19,7 @@ class Sample:
     name: what the user knows it by: a path, a row or a plant id.
     seed: for random draws, so that they follow the sample and not its place in a list.
     zones: (rows, cols) of INNER, MIDDLE and OUTER, for crowns.
+    thinning: `image` keeps only every so many rows and columns of pixels that measure `pixel_size_m`.
     """
 
     image: np.ndarray
@@ -29,6 +30,7 @@ class Sample:
     seed: int = 0
     pixel_size_m: float | None = None
     zones: np.ndarray | None = None
+    thinning: int = 1
 
     @property
     def pixels(self) -> np.ndarray:

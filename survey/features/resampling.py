@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from survey.core.sample import Sample
 MAX_CONTINUOUS_SPACING_NM = 16.0
 _USUAL_FILTER_WIDTH_NM = 20.0
 _SAME_BAND_NM = 0.25
-_SAME_PIXEL_RATIO = 1.1
+SAME_PIXEL_RATIO = 1.1
 _REMEDY = "Use imagery from the camera that the model was trained on, or train a model for this one."
 
 
@@ -75,22 +76,20 @@ def match_bands(wanted: Bands, offered: Bands, source: str) -> BandMatch:
     return BandMatch(wanted, tuple(indices.tolist()), None if as_they_are else weights[indices].astype(np.float32))
 
 
-def at_pixel_size(sample: Sample, pixel_size_m: float | None) -> Sample:
-    """The sample with pixels of this size, where both sizes are known."""
-    if pixel_size_m is None or sample.pixel_size_m is None:
-        return sample
-    zoom = sample.pixel_size_m / pixel_size_m
-    if 1 / _SAME_PIXEL_RATIO < zoom < _SAME_PIXEL_RATIO:
-        return sample
-    shape = (max(round(sample.mask.shape[0] * zoom), 1), max(round(sample.mask.shape[1] * zoom), 1))
-    image, mask = resize_masked(sample.image, sample.mask, shape)
-    zones = sample.zones
-    if zones is not None:
-        rows, cols = (
-            ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(shape, zones.shape, strict=True)
-        )
-        zones = zones[np.ix_(rows, cols)]
-    return replace(sample, image=image, mask=mask, zones=zones, pixel_size_m=pixel_size_m)
+def at_scale(sample: Sample, pixel_size_m: float | None, thinning: int) -> Sample:
+    """The sample with pixels of this size, where both sizes are known, and thinned at least this much."""
+    zoom = sample.pixel_size_m / pixel_size_m if sample.pixel_size_m and pixel_size_m else 1.0
+    if not 1 / SAME_PIXEL_RATIO < zoom < SAME_PIXEL_RATIO:
+        shape = (max(round(sample.mask.shape[0] * zoom), 1), max(round(sample.mask.shape[1] * zoom), 1))
+        image, mask = resize_masked(sample.image, sample.mask, shape)
+        zones = None if sample.zones is None else sample.zones[_lattice(sample.mask.shape, shape)]
+        sample = replace(sample, image=image, mask=mask, zones=zones, pixel_size_m=pixel_size_m)
+    if thinning > sample.thinning:
+        kept = _lattice(sample.mask.shape, [max(side * sample.thinning // thinning, 1) for side in sample.mask.shape])
+        if sample.mask[kept].any():
+            zones = None if sample.zones is None else sample.zones[kept]
+            sample = replace(sample, image=sample.image[kept], mask=sample.mask[kept], zones=zones, thinning=thinning)
+    return sample
 
 
 def resize_masked(image: np.ndarray, mask: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -101,6 +100,13 @@ def resize_masked(image: np.ndarray, mask: np.ndarray, shape: tuple[int, int]) -
     cover = cv2.resize(mask.astype(np.float32), shape[::-1], interpolation=method)
     planes = [cv2.resize(plane * mask, shape[::-1], interpolation=method) for plane in np.moveaxis(image, -1, 0)]
     return np.dstack(planes) / np.maximum(cover, 1e-6)[..., None], cover >= 0.5 * cover.max()
+
+
+def _lattice(shape: Sequence[int], counts: Sequence[int]) -> tuple[np.ndarray, ...]:
+    """The index of so many evenly spread rows and columns."""
+    return np.ix_(
+        *((2 * np.arange(count) + 1) * side // (2 * count) for side, count in zip(shape, counts, strict=True))
+    )
 
 
 def _spacing_nm(centres_nm: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# The standard deviation of each `daylight_tilt` from one flight to the next.
+USUAL_TILT = 0.05
 _DARKEST_SHARE = 0.01
 _REFERENCE_BANDS = 6
 
@@ -31,10 +33,16 @@ def reference_bands(band_count: int) -> list[int]:
 
 
 def daylight_tilt(wavelengths_nm: Sequence[float]) -> np.ndarray:
-    """(2, bands) ways in which the colour of daylight changes a log shape, each running over one unit."""
+    """(2, bands) ways in which the colour of daylight changes a log shape, by haze and by blue sky."""
     wavelengths = np.asarray(wavelengths_nm, float)
     tilts = np.array([wavelengths / 500, (wavelengths / 400) ** -4.0])
     return tilts - tilts.mean(1, keepdims=True)
+
+
+def random_daylight(wavelengths_nm: Sequence[float], count: int) -> np.ndarray:
+    """(count, bands) factors by which other days' light might tint a spectrum, for a classifier to learn to ignore."""
+    strengths = np.random.default_rng(0).normal(0, USUAL_TILT, (count, 2))
+    return np.exp(strengths @ daylight_tilt(wavelengths_nm)).astype(np.float32)
 
 
 def mean_variance_draws(pixels: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:

@@ -78,11 +78,15 @@ def lda(shrinkage: float, nuisance: np.ndarray | None = None) -> Classifier:
     return learn
 
 
-def pls_da(components: int) -> Classifier:
+def pls_da(components: int, nuisance: np.ndarray | None = None) -> Classifier:
+    """Partial least squares on the classes, blind to the (k, columns) directions of `nuisance`."""
+
     def learn(net: Net, values: np.ndarray, targets: np.ndarray) -> None:
         weights, responses = balancing_weights(targets), np.eye(targets.max() + 1)[targets]
         centre, unit, root = weights @ values / len(values), spread(values), np.sqrt(weights)[:, None]
         standard = (values - centre) / unit
+        if nuisance is not None:
+            standard -= standard @ np.linalg.pinv(nuisance / unit) @ (nuisance / unit)
         coefficients = partial_least_squares(root * standard, root * (responses - 1 / responses.shape[1]), components)[
             0
         ]

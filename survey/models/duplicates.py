@@ -15,8 +15,9 @@ _COPY_DISTANCE = 0.04
 
 def fingerprint(sample: Sample) -> str:
     """A short hash that is the same for copies of a sample. Two crowns are copies only if they are one plant."""
-    content = sample.mean_spectrum.astype("<f4").tobytes() + str(np.count_nonzero(sample.mask)).encode()
-    return hashlib.blake2b(content + (b"" if sample.zones is None else sample.name.encode()), digest_size=8).hexdigest()
+    identity = str(np.count_nonzero(sample.mask)) if sample.zones is None else sample.name
+    content = sample.mean_spectrum.astype("<f4").tobytes() + identity.encode(errors="replace")
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
 def signature(sample: Sample) -> np.ndarray:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from survey.features.spectra import brightness, daylight_tilt, log_shapes
+from survey.features.spectra import USUAL_TILT, brightness, daylight_tilt, log_shapes
 
 _MAX_BINS = 24
-# How much a log shape may differ between flights of one sensor: in each bin, and by the colour of the light.
-_BIN_NOISE, _TILT = 0.025, 0.06
+# How much a log shape may differ between flights of one sensor, in each bin.
+_BIN_NOISE = 0.025
 # How far brightness may stray, as a factor, for a model that ignores it and for one that would read it as disease.
 _PLANT_BRIGHTNESS = {True: 2.5, False: 1.25}
 _FLIGHT_BRIGHTNESS = {True: 1.8, False: 1.25}
@@ -31,7 +31,7 @@ class Familiarity(BaseModel):
     @classmethod
     def learn(cls, spectra: np.ndarray, wavelengths_nm: Sequence[float], shade_proof: bool) -> Familiarity:
         shapes = log_shapes(_binned(spectra))
-        tilts = _TILT * daylight_tilt(_binned(np.array(wavelengths_nm)).tolist())
+        tilts = USUAL_TILT * daylight_tilt(_binned(np.array(wavelengths_nm)).tolist())
         covariance = np.cov(shapes, rowvar=False) + tilts.T @ tilts + _BIN_NOISE**2 * np.eye(shapes.shape[1])
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
         distances = np.linalg.norm((shapes - shapes.mean(0)) @ whitening, axis=1)

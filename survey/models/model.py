@@ -15,7 +15,7 @@ from survey.core.bands import Bands
 from survey.core.container import Graph, read_container, write_container
 from survey.core.errors import InputError
 from survey.core.sample import Sample
-from survey.features.resampling import BandMatch, at_pixel_size, match_bands
+from survey.features.resampling import SAME_PIXEL_RATIO, BandMatch, at_scale, match_bands
 from survey.models.calibration import Calibration
 from survey.models.classes import MAX_CLASSES, Classes
 from survey.models.familiarity import Familiarity
@@ -39,6 +39,7 @@ class Description(BaseModel):
     classes: Classes
     bands: Bands
     pixel_size_m: float | None = Field(gt=1e-6, lt=1e3)
+    thinning: int = Field(ge=1, le=1000)
     options: dict[str, Any]
     calibration: Calibration
     familiarity: Familiarity
@@ -72,6 +73,10 @@ class Model:
         self.reads = load_recipe(self.recipe).reads
         self.needs_pixels = self.reads != "mean"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Sets pickle in another order in each process, and a resumed run knows a model by its pickle.
+        return _from_json, (self.description.model_dump_json(), self.graphs, self.source)
+
     @classmethod
     def load(cls, path: str | Path) -> Model:
         container = read_container(Path(path), "model")
@@ -102,7 +107,7 @@ class Model:
             if pixel_size_m > _MAX_COARSENING[self.reads] * self.pixel_size_m:
                 cause = f"its pixels of {sizes[0]} are too coarse for a {self.recipe} model trained at {sizes[1]}"
                 raise InputError(source, cause, "Fly lower, or train a model on imagery of this pixel size.")
-            if self.reads == "image" and abs(pixel_size_m / self.pixel_size_m - 1) > 0.1:
+            if self.reads == "image" and not 1 / SAME_PIXEL_RATIO < pixel_size_m / self.pixel_size_m < SAME_PIXEL_RATIO:
                 assumptions.append(f"Pixels of {sizes[0]} were resampled to the model's {sizes[1]}.")
         return Predictor(self, match, assumptions)
 
@@ -124,6 +129,10 @@ class Model:
             raise InputError(self.source, "the model's options are damaged", _DAMAGED) from error
         if not np.isfinite(self.score_rows(rows)).all():
             raise InputError(self.source, "the model's weights are damaged", _DAMAGED)
+
+
+def _from_json(description: str, graphs: dict[str, Graph], source: str) -> Model:
+    return Model(Description.model_validate_json(description), graphs, source)
 
 
 class Verdict(NamedTuple):
@@ -196,7 +205,9 @@ class Predictor:
 
     def _rows(self, sample: Sample) -> np.ndarray:
         sample = self.match.apply(sample)
-        return self._features(at_pixel_size(sample, self.model.pixel_size_m) if self.model.reads == "image" else sample)
+        if self.model.reads == "image":
+            sample = at_scale(sample, self.model.pixel_size_m, self.model.description.thinning)
+        return self._features(sample)
 
     def _verdicts(self, batch: list[np.ndarray]) -> list[Verdict]:
         calibration, counts = self.model.description.calibration, [len(rows) for rows in batch]

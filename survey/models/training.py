@@ -56,6 +56,7 @@ def fit(
         classes=study.classes,
         bands=bands,
         pixel_size_m=study.pixel_size_m,
+        thinning=study.thinning,
         options=dict(fitted.options),
         calibration=calibration,
         familiarity=Familiarity.learn(study.spectra[:, indices], bands.wavelengths_nm, fitted.shade_proof),

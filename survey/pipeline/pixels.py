@@ -86,7 +86,7 @@ def _cut(job: CrownJob, choice: TileChoice, bands: Sequence[int], stride: int) -
     boxes = {int(plant): _box(slices[plant], window) for plant in choice.plants}
     seeds = dict(zip(boxes, choice.seeds.tolist(), strict=True))
     source, step = job.working.spectra_source()
-    sample_bands, pixel_size_m = source.bands.subset(bands), job.working.grid.mean_pixel_size_m * stride
+    sample_bands, pixel_size_m = source.bands.subset(bands), job.working.grid.mean_pixel_size_m
     for group, plants in _groups(boxes, len(bands)):
         patch = read_reduced(source, group, bands, step)
         for plant in plants:
@@ -100,7 +100,7 @@ def _cut(job: CrownJob, choice: TileChoice, bands: Sequence[int], stride: int) -
             crop = Patch(patch.stored[:, *in_group][:, *thin], patch.valid[in_group][thin], patch.gain, patch.offset)
             image, zones = crop.reflectance().transpose(1, 2, 0), zones[thin]
             sample = Sample(
-                image, zones > 0, spectra[plant, bands], sample_bands, "", seeds[plant], pixel_size_m, zones
+                image, zones > 0, spectra[plant, bands], sample_bands, "", seeds[plant], pixel_size_m, zones, stride
             )
             yield plant, boxes[plant], sample
 

@@ -8,19 +8,17 @@ import numpy as np
 
 from survey.core.sample import INNER, Sample
 from survey.features.selection import SIGNIFICANCE, Ranking, anova_f, anova_p, by_separation, within_fences
-from survey.features.spectra import brightness, reference_bands
+from survey.features.spectra import random_daylight, reference_bands
 from survey.models.classifiers import standardise
 from survey.models.metrics import rounded
 from survey.models.net import Net
 from survey.models.recipe import (
     Candidate,
     Fitted,
-    Options,
     Recipe,
     Rows,
     draw_pixels,
     learn_graph,
-    light_gain,
     not_in_a_run,
     table,
 )
@@ -30,10 +28,12 @@ from survey.models.validation import Trial
 
 MOST_BANDS, FEWEST_BANDS = 35, 5
 GOOD_ACCURACY = 0.85
-_SPECTRA_A_SAMPLE = 40
+_SPECTRA_A_SAMPLE, _SPECTRA_IN_ALL = 40, 30_000
+_LEAST_LIGHT = 1e-4
+# What maps a million pixels a second. Polynomial kernels run in double precision, and so get fewer.
+_MAX_VECTORS = dict.fromkeys(KERNELS[1:3], 130) | dict.fromkeys(KERNELS[3:], 400)
 # Kernels from the quickest to predict with, which is how ties are broken.
 _BY_COST = ("svm-linear", *reversed(KERNELS[3:]), *KERNELS[1:3])
-_USUAL_KERNEL = "svm-medium-gaussian"
 
 
 def halving_steps(band_count: int, all_are_good: Callable[[int], bool]) -> list[int]:
@@ -48,73 +48,88 @@ def halving_steps(band_count: int, all_are_good: Callable[[int], bool]) -> list[
 
 
 @dataclass(frozen=True, eq=False)
+class _Training:
+    """One fold's spectra, which all kernels and band counts share."""
+
+    values: np.ndarray
+    targets: np.ndarray
+    ranking: Ranking
+    p_values: np.ndarray
+
+    @property
+    def passed(self) -> int:
+        return int((self.p_values <= SIGNIFICANCE).sum())
+
+
+@dataclass(frozen=True, eq=False)
 class _Spectra:
-    """A study's pixels, as they are or with each crown brought to one brightness."""
+    """A study's pixels, as they are or each divided by its own brightness."""
 
     study: Study
     levelled: bool
 
     def candidate(self, kernel: str, band_count: int) -> Candidate:
         def fit(samples: np.ndarray, targets: np.ndarray) -> Fitted:
-            values, row_targets, ranking = self._training(samples, targets)
-            passed = (anova_p(anova_f(values, row_targets), row_targets) <= SIGNIFICANCE).sum()
-            chosen = np.sort(ranking.bands[: min(band_count, max(passed, FEWEST_BANDS))])
+            key = "band-svm", self.levelled, samples.tobytes()
+            training = self.study.memo(key, lambda: self._training(samples, targets))
+            chosen = np.sort(training.ranking.bands[: min(band_count, max(training.passed, FEWEST_BANDS))])
             references = reference_bands(len(self.study.bands)) if self.levelled else []
             read = sorted({*chosen.tolist(), *references})
             net = Net(len(read))
-            if len(read) > len(chosen):
-                net.then("MatMul", np.equal.outer(read, chosen).astype(float))
-            # Polynomial kernels run in double precision, at a third of the speed.
-            max_vectors = (130 if kernel in KERNELS[1:3] else 400) if self.study.has_images else None
-            graph = learn_graph(values[:, chosen], row_targets, [standardise], svm(kernel, max_vectors), net)
-            options = {"level_bands": [read.index(band) for band in references]}
-            details = {"chosen": chosen, "ranking": ranking, "values": values, "targets": row_targets}
-            return Fitted(graph, options, read, shade_proof=self.levelled, details=details)
+            if self.levelled:
+                net.then("MatMul", np.isin(read, references)[:, None] / len(references))
+                light = net.then("Max", _LEAST_LIGHT)
+                net.add("MatMul", "rows", np.equal.outer(read, chosen).astype(float))
+                net.then("Div", light)
+            classifier = svm(kernel, _MAX_VECTORS.get(kernel) if self.study.has_images else None)
+            graph = learn_graph(training.values[:, chosen], training.targets, [standardise], classifier, net)
+            details = {"chosen": chosen, "training": training}
+            return Fitted(graph, band_indices=read, shade_proof=self.levelled, details=details)
 
         def score(fitted: Fitted, samples: np.ndarray) -> np.ndarray:
-            return self._rows(inner=False).scores(fitted.graph, samples, fitted.band_indices)
+            return self._rows(youngest=False).scores(fitted.graph, samples, fitted.band_indices)
 
         variant = f"{band_count} bands" + (", brightness removed" if self.levelled else "")
         return Candidate("band-svm", kernel, variant, fit, score)
 
-    def _rows(self, inner: bool) -> Rows:
+    def _rows(self, youngest: bool) -> Rows:
         study = self.study
-        inner = inner and study.outdoors
-        rows = study.memo(("pixels", inner), lambda: Rows.gather(_draw(sample, inner) for sample in study.samples()))
-        if not self.levelled:
-            return rows
-        light = brightness(study.spectra[:, reference_bands(len(study.bands))])
-        return study.memo(("levelled", inner), lambda: Rows(rows.values / light[rows.owners, None], rows.owners))
+        count = int(np.clip(_SPECTRA_IN_ALL // len(study), 8, _SPECTRA_A_SAMPLE))
+        return study.memo(
+            ("pixels", youngest), lambda: Rows.gather(_draw(one, count, youngest) for one in study.samples())
+        )
 
-    def _training(self, samples: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, Ranking]:
-        def prepare() -> tuple[np.ndarray, np.ndarray, Ranking]:
-            hurried = self.study.quick or self.study.competing
-            limit = (300 if hurried else 800) if self.study.has_images else (1000 if hurried else 3000)
-            values, row_targets = self._rows(inner=True).training(samples, targets, max(limit, 20 * targets.max()))
-            kept = within_fences(values, row_targets)
-            return values[kept], row_targets[kept], by_separation(values[kept], row_targets[kept])
+    def _training(self, samples: np.ndarray, targets: np.ndarray) -> _Training:
+        study = self.study
+        hurried = study.quick or study.competing
+        limit = (300 if hurried else 800) if study.has_images else (1000 if hurried else 3000)
+        values, targets = self._rows(youngest=study.outdoors).training(samples, targets, max(limit, 20 * targets.max()))
+        if self.levelled:
+            values = values * random_daylight(study.bands.wavelengths_nm, len(values))
+            values /= np.maximum(values[:, reference_bands(len(study.bands))].mean(1, keepdims=True), _LEAST_LIGHT)
+        kept = within_fences(values, targets)
+        values, targets = values[kept], targets[kept]
+        return _Training(values, targets, by_separation(values, targets), anova_p(anova_f(values, targets), targets))
 
-        return self.study.memo(("band-svm", self.levelled, samples.tobytes()), prepare)
 
-
-def _draw(sample: Sample, inner: bool) -> np.ndarray:
+def _draw(sample: Sample, count: int, youngest: bool) -> np.ndarray:
     """Spectra of the whole mask, or with half of them from the inner crown, which stands in for the youngest fronds.
 
     The other half lets the machine know the pixels that it will be asked to map.
     """
-    if not inner or sample.zones is None or not (youngest := sample.mask & (sample.zones == INNER)).any():
-        return draw_pixels(sample, _SPECTRA_A_SAMPLE)
-    return np.vstack([draw_pixels(sample, _SPECTRA_A_SAMPLE // 2, region) for region in (youngest, sample.mask)])
+    if not youngest or sample.zones is None or not (inner := sample.mask & (sample.zones == INNER)).any():
+        return draw_pixels(sample, count)
+    return np.vstack([draw_pixels(sample, count // 2, region) for region in (inner, sample.mask)])
 
 
 def _search(study: Study, trial: Trial) -> dict[int, list[Candidate]]:
     """The candidates for each band count, in the order of halving."""
-    kernels = ["svm-linear", _USUAL_KERNEL] if study.competing else study.allowed(_BY_COST)
+    kernels = ["svm-linear", "svm-medium-gaussian"] if study.competing else study.allowed(_BY_COST)
     spectra = _Spectra(study, levelled=study.outdoors)
     if study.outdoors and not study.competing:
         # Under steady light brightness may tell something, but it has to prove that.
-        kernel, count = _USUAL_KERNEL if _USUAL_KERNEL in kernels else kernels[0], min(len(study.bands), MOST_BANDS)
-        levelled, plain = (_Spectra(study, level).candidate(kernel, count) for level in (True, False))
+        count = min(len(study.bands), MOST_BANDS)
+        levelled, plain = (_Spectra(study, level).candidate(kernels[0], count) for level in (True, False))
         spectra = _Spectra(study, trial.simplest([levelled, plain], standard_errors=3) is levelled)
 
     def all_are_good(count: int) -> bool:
@@ -136,20 +151,19 @@ def _describe(study: Study, trial: Trial, chosen: Candidate, fitted: Fitted) -> 
         for count, candidates in _search(study, trial).items()
         for one in sorted(candidates, key=lambda one: KERNELS.index(one.classifier))
     ]
-    values, targets, ranking = (fitted.details[key] for key in ("values", "targets", "ranking"))
-    p_values = anova_p(anova_f(values, targets), targets)
+    training = fitted.details["training"]
     bands = [
         {
             "wavelength_nm": study.bands.wavelengths_nm[band],
             "separation": rounded(score),
-            "p": float(f"{p_values[band]:.2g}"),
+            "p": float(f"{training.p_values[band]:.2g}"),
             **{
                 f"coefficient of variation, {name}": rounded(members.std() / (members.mean() or np.nan))
                 for target, name in enumerate(study.classes.names)
-                for members in [values[targets == target, band]]
+                for members in [training.values[training.targets == target, band]]
             },
         }
-        for band, score in zip(ranking.bands[:MOST_BANDS], ranking.scores, strict=False)
+        for band, score in zip(training.ranking.bands[:MOST_BANDS], training.ranking.scores, strict=False)
     ]
     return {
         "tables": [table("Band halving", halving), table("Bands by separation of the classes", bands)],
@@ -157,10 +171,12 @@ def _describe(study: Study, trial: Trial, chosen: Candidate, fitted: Fitted) -> 
     }
 
 
-def _rows(sample: Sample, options: Options) -> np.ndarray:
-    pixels = sample.pixels
-    pixels *= light_gain(sample, options)
-    return pixels
-
-
-RECIPE = Recipe("band-svm", KERNELS, "pixels", _rows, _choose, auto_objection=not_in_a_run, describe=_describe)
+RECIPE = Recipe(
+    "band-svm",
+    KERNELS,
+    "pixels",
+    lambda sample, _: sample.pixels,
+    _choose,
+    auto_objection=not_in_a_run,
+    describe=_describe,
+)

@@ -3,15 +3,13 @@
 import numpy as np
 
 from survey.core.sample import Sample
-from survey.features.spectra import daylight_tilt, log_shapes, log_spectra
+from survey.features.spectra import USUAL_TILT, daylight_tilt, log_shapes, log_spectra
 from survey.models.classifiers import Classifier, lda
 from survey.models.recipe import Candidate, Options, Recipe, Rows, row_candidate
 from survey.models.study import Study
 from survey.models.validation import Trial
 
 SHRINKAGES = (0.1, 0.01, 0.001, 0.0001)
-# The usual change in the colour of the light from one flight to the next.
-_TILT = 0.05
 
 
 def log_rows(sample: Sample, options: Options) -> np.ndarray:
@@ -42,7 +40,7 @@ def _logs(spectra: np.ndarray, level: bool) -> np.ndarray:
 
 
 def _choose(study: Study, trial: Trial) -> Candidate:
-    nuisance = _TILT * daylight_tilt(study.bands.wavelengths_nm) if study.outdoors else None
+    nuisance = USUAL_TILT * daylight_tilt(study.bands.wavelengths_nm) if study.outdoors else None
     classifiers = {f"shrinkage {shrinkage:g}": lda(shrinkage, nuisance) for shrinkage in SHRINKAGES}
     return trial.simplest(linear_candidates(study, "lda", classifiers), standard_errors=0.5)
 

@@ -1,12 +1,14 @@
 """`mean-variance`: each band's mean and variance over random halves of the pixels, and a vote of three classifiers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from survey.core.sample import Sample
-from survey.features.spectra import mean_variance_draws
+from survey.features.spectra import mean_variance_draws, random_daylight
 from survey.models.classifiers import Classifier, forest, perceptron, standardise, vote
+from survey.models.net import Net
 from survey.models.recipe import (
     Candidate,
     Fitted,
@@ -40,6 +42,14 @@ def _single_pixels(sample: Sample, options: Options) -> np.ndarray:
     return draw_pixels(sample, _DRAWS) * light_gain(sample, options)
 
 
+def _tint(study: Study, single_pixels: bool, net: Net, rows: np.ndarray) -> np.ndarray:
+    """Training rows from outdoors, each as another day's light might have shown it."""
+    if not study.outdoors:
+        return rows
+    gains = random_daylight(study.bands.wavelengths_nm, len(rows))
+    return rows * (gains if single_pixels else np.hstack([gains, gains**2]))
+
+
 def _classifier(name: str, quick: bool) -> Classifier:
     members = {
         "perceptron": perceptron(
@@ -61,7 +71,7 @@ def _candidate(study: Study, name: str, single_pixels: bool = False) -> Candidat
         "mean-variance",
         name,
         rows,
-        [standardise],
+        [partial(_tint, study, single_pixels), standardise],
         _classifier(name, study.quick),
         "single pixels" if single_pixels else "",
         max_rows=max(500 if study.quick else 1200, 30 * len(study.classes.names)),

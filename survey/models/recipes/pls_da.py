@@ -1,5 +1,6 @@
 """`pls-da`: the logarithm of the mean spectrum, and partial least squares on the classes."""
 
+from survey.features.spectra import daylight_tilt
 from survey.models.classifiers import pls_da
 from survey.models.recipe import Candidate, Recipe
 from survey.models.recipes.lda import linear_candidates, log_rows
@@ -11,7 +12,10 @@ _COMPONENTS = (2, 4, 8, 16, 32)
 
 def _choose(study: Study, trial: Trial) -> Candidate:
     counts = sorted({min(count, len(study.bands), len(study) // 4) for count in _COMPONENTS})
-    classifiers = {f"{count} components": pls_da(count) for count in counts}
+    # Among a few bands, the directions in which daylight changes would take the disease with them.
+    tilts = daylight_tilt(study.bands.wavelengths_nm)[: len(study.bands) // 4]
+    nuisance = tilts if study.outdoors and len(tilts) else None
+    classifiers = {f"{count} components": pls_da(count, nuisance) for count in counts}
     return trial.simplest(linear_candidates(study, "pls-da", classifiers), standard_errors=0.5)
 
 
