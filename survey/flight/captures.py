@@ -1,0 +1,55 @@
+"""The navigated cubes of a raw flight folder, one for each capture."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from survey.core.errors import InputError
+from survey.flight.cameras import CAMERAS
+from survey.flight.cube import files_of, read_cube, stage_of
+from survey.flight.navigation import Navigation
+from survey.flight.settings import CameraSettings
+
+_NOT_IMAGERY = (".spec.hdr", ".cal.hdr", "_igm.hdr")
+
+
+def find_captures(
+    images: Sequence[Path], files: Sequence[Path], camera: CameraSettings, has_white: bool
+) -> tuple[list[str], list[Navigation]]:
+    """The cameras' names, and their captures in the order flown. Nothing, if the vendor has already mapped them."""
+    left = [image for image in images if not image.name.lower().endswith(_NOT_IMAGERY)]
+    names, stages = [], {}
+    for reader in CAMERAS:
+        navigations = reader.navigate(left, files, camera)
+        taken = {path for navigation in navigations for path in files_of(navigation.cube)}
+        left = [image for image in left if image not in taken]
+        names += [reader.name] if navigations else []
+        for navigation in navigations:
+            stages.setdefault(navigation.files[0], []).append(navigation)
+    mapped = [one.cube for group in stages.values() for one in group if one.cube.grid is not None]
+    unmapped = [[one for one in group if one.cube.grid is None] for group in stages.values()]
+    if not stages or not all(unmapped) or sum(stage_of(cube) == "reflectance" for cube in mapped) >= len(stages):
+        return [], []
+    order = ("reflectance", "raw", "radiance") if has_white else ("reflectance", "radiance", "raw")
+    captures = [min(group, key=lambda one: order.index(stage_of(one.cube))) for group in unmapped]
+    _refuse_strays(left, captures[0])
+    starts_s = [np.nanmin(one.times_s, initial=np.inf) if one.times_s is not None else np.inf for one in captures]
+    in_order = np.argsort(starts_s, kind="stable") if np.isfinite(starts_s).all() else range(len(captures))
+    return names, [captures[index] for index in in_order]
+
+
+def _refuse_strays(images: Sequence[Path], capture: Navigation) -> None:
+    """A cube from the same camera that has lost its navigation would leave a silent hole in the map."""
+    like = capture.cube
+    for image in images:
+        if image.suffix.lower() != files_of(like)[0].suffix.lower():
+            continue
+        try:
+            cube = read_cube(image)
+        except InputError:
+            continue
+        is_alike = (cube.samples, cube.band_count, cube.dtype) == (like.samples, like.band_count, like.dtype)
+        if is_alike and cube.lines > 1 and cube.grid is None:
+            cause = f"it has no navigation, though {like.data_path.name} has {capture.files[-1].name}"
+            raise InputError(cube.data_path, cause, "Add its navigation, or move it out of the flight folder.")

@@ -1,0 +1,57 @@
+"""Calibration panels that lie in the field: polygons with their reflectances."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from survey.core.errors import InputError
+from survey.flight.folder import VECTOR_SUFFIXES
+from survey.flight.text import words
+
+if TYPE_CHECKING:
+    import shapely
+
+_FLAT_COLUMNS = ("reflectance", "reflectanc", "reflectance_percent", "reflectance_pct", "refl", "albedo", "value")
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """A grey panel has one reflectance, and no wavelengths to speak of."""
+
+    outline: shapely.Geometry
+    wavelengths_nm: np.ndarray
+    reflectances: np.ndarray
+
+
+def find_panels(files: Sequence[Path]) -> Path | None:
+    """`panels.geojson`, `calibration_panels.gpkg` and the like."""
+    vectors = (path for path in files if path.suffix.lower() in VECTOR_SUFFIXES)
+    kinds = {"panel", "panels", "tarps"}
+    allowed = kinds | {"calibration", "reflectance", "reference", "field"}
+    return next((path for path in vectors if kinds & (named := set(words(path.stem))) and named <= allowed), None)
+
+
+def read_panels(path: Path, crs: str) -> list[Panel]:
+    """From a `reflectance` column, or from columns named by wavelength; as fractions, or all as percentages."""
+    from survey.flight.tables import numbers
+    from survey.flight.vectors import read_vectors
+
+    table = read_vectors(path).to_crs(crs)
+    matches = (re.fullmatch(r"[a-z_]*?(\d{3,4}(?:\.\d+)?)(?:_?nm)?", name) for name in table.columns)
+    columns = dict(sorted((float(match[1]), match[0]) for match in matches if match))
+    columns = columns or next(({0.0: name} for name in _FLAT_COLUMNS if name in table), {})
+    if not columns or table.empty or not (table.geometry.area > 0).all():
+        remedy = "Draw a polygon inside each panel, with a `reflectance` such as 0.5."
+        raise InputError(path, "it doesn't hold polygons with a reflectance each", remedy)
+    cells = table[list(columns.values())].astype(str).replace(r"\s*%$", "", regex=True)
+    values = np.column_stack([numbers(cells, name, path, allow_empty=False) for name in columns.values()])
+    values = values / (100 if values.max() > 1.5 else 1)
+    if not ((values > 0) & (values <= 1.5)).all():
+        raise InputError(path, "a reflectance is not between 0 and 1", "Give each as a fraction, such as 0.5.")
+    return [Panel(outline, np.array(list(columns)), row) for outline, row in zip(table.geometry, values, strict=True)]

@@ -1,0 +1,172 @@
+"""Each detector element's dark level and gain, from white and dark references."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from survey.core.errors import InputError
+from survey.core.grid import Window
+from survey.flight.recording import Recording
+from survey.flight.references import References
+
+MAX_LINES_AVERAGED = 256
+SAMPLE_VALUES = 1_000_000
+CACHED_VALUES = 2_000_000
+# A band needs this share of the best band's white signal; an element, this share of its band's.
+WEAK_BAND, DEAD_ELEMENT = 0.01, 0.2
+MAX_DEAD_IN_BAND = 0.05
+_CEILINGS = (4095, 16383, 65520, 65535)
+
+
+@dataclass(frozen=True)
+class FlatField:
+    """References over a detector of `shape`: (1, samples) for a line scanner, or a whole frame.
+
+    Two are equal when they stand for the same files, so their tables are worked out once in a process.
+    """
+
+    references: References = field(compare=False)
+    shape: tuple[int, int]
+    is_bip: bool
+    saturation: float | None
+    identity: tuple[object, ...]
+
+    @classmethod
+    def of(cls, references: References, recording: Recording, by_pixel: bool, saturation: float | None) -> FlatField:
+        cube = recording.cube
+        whole_frames = by_pixel and any(one.lines == cube.lines for one in references.recordings)
+        stamps = [
+            tuple((one.cube.data_path, one.cube.data_path.stat().st_mtime_ns, one.first_line) for one in kind)
+            for kind in (references.white, references.dark, references.white_dark)
+        ]
+        shape = (cube.lines if whole_frames else 1, cube.samples)
+        return cls(references, shape, cube.interleave == "bip", saturation, (*stamps, recording.has_counter))
+
+    @property
+    def has_counter(self) -> bool:
+        return bool(self.identity[-1])
+
+    @property
+    def band_count(self) -> int:
+        return self.references.recordings[0].cube.band_count
+
+    def tables(self, window: Window, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The dark level and 1 / (white - dark), (bands, 1 or rows, cols) float32. NaN marks a dead element."""
+        part = window if self.shape[0] > 1 else Window(0, window.col, 1, window.width)
+        if self.shape[0] > 1 and self.band_count * self.shape[0] * self.shape[1] > CACHED_VALUES:
+            return self._tables(part, bands)
+        in_order = list(bands) == list(range(bands[0], bands[-1] + 1))
+        chosen = slice(bands[0], bands[-1] + 1) if in_order else list(bands)
+        dark, gain = (table[:, *part.within(Window(0, 0, *self.shape))][chosen] for table in _whole_tables(self))
+        return dark, gain
+
+    def _tables(self, part: Window, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        white, dark, white_dark = self._levels(part, bands)
+        quality = assess(self)
+        signal = white - white_dark
+        signal[~(signal > quality.least_signal[bands, None, None]) | (white >= quality.white_limit)] = np.nan
+        if self.has_counter and part.col == 0 and 0 in bands:
+            signal[list(bands).index(0), :, 0] = np.nan
+        return dark, np.reciprocal(signal, out=signal)
+
+    def _levels(self, part: Window, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        references = self.references
+        dark = self._mean(references.dark, part, bands)
+        if not references.white:
+            return dark + 1, dark, dark
+        white_dark = (
+            dark if references.white_dark == references.dark else self._mean(references.white_dark, part, bands)
+        )
+        return self._mean(references.white, part, bands), dark, white_dark
+
+    def _mean(self, recordings: Sequence[Recording], part: Window, bands: Sequence[int]) -> np.ndarray:
+        shape = (len(bands), *part.shape)
+        total = (
+            np.zeros(np.roll(shape, -1), np.float32).transpose(2, 0, 1) if self.is_bip else np.zeros(shape, np.float32)
+        )
+        for one in recordings:
+            if (one.lines, one.cube.samples) == self.shape and self.shape[0] > 1:
+                total += one.cube.read(part, bands)
+            elif one.cube.samples == self.shape[1]:
+                total += _line_mean(one)[bands, None, part.col : part.col_stop]
+            else:
+                total += np.median(_line_mean(one)[bands], axis=1)[:, None, None]
+        return total if len(recordings) < 2 else np.divide(total, len(recordings), out=total)
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """usable, least_signal: by band. ceilings: the counts at which this camera may saturate.
+
+    dead_pixels, dead_elements: the share of pixels without any band, and of the rest's single bands.
+    """
+
+    usable: np.ndarray
+    least_signal: np.ndarray
+    white_limit: float
+    ceilings: tuple[float, ...]
+    dead_pixels: float
+    dead_elements: float
+
+
+@lru_cache(maxsize=256)
+def assess(flat: FlatField) -> Quality:
+    """Judged on the whole detector, or on rows spread over a large one."""
+    (height, width), bands = flat.shape, range(flat.band_count)
+    count = max(SAMPLE_VALUES // (width * len(bands)), 1)
+    rows = np.unique((np.arange(count) + 0.5) / count * height // 1).astype(int).tolist()
+    parts = [Window(0, 0, height, width)] if len(rows) == height else [Window(row, 0, 1, width) for row in rows]
+    white, _, dark = (
+        np.hstack(kind).reshape(len(bands), -1)
+        for kind in zip(*(flat._levels(part, bands) for part in parts), strict=True)
+    )
+    reference = flat.references.recordings[0].cube
+    brightest = float(np.nan_to_num(white[int(flat.has_counter) :]).max(initial=0))
+    ceilings = (flat.saturation,) if flat.saturation else likely_ceilings(reference.dtype, brightest)
+    white_limit = 0.998 * min(ceilings, default=np.inf)
+    signal = np.nan_to_num(white - dark)
+    typical = np.median(signal, axis=1)
+    least_signal = (DEAD_ELEMENT * typical).clip(min=1e-12).astype(np.float32)
+    dead = (signal <= least_signal[:, None]) | (white >= white_limit)
+    strong = typical > WEAK_BAND * max(typical.max(), 0)
+    dead_pixels = dead[strong].mean(axis=0) > 0.9 if strong.any() else np.ones(dead.shape[1], bool)
+    usable = strong & (dead[:, ~dead_pixels].sum(axis=1) <= max(MAX_DEAD_IN_BAND * dead.shape[1], 1))
+    if usable.mean() < 0.4 or dead_pixels.mean() > 0.25 or typical.max() < 0.05 * np.median(dark):
+        fault = "saturated" if (white >= white_limit).mean() > 0.1 else "hardly brighter than the dark reference"
+        raise InputError(reference.data_path, f"this white reference is {fault}", "Use a well-exposed one.")
+    dead_elements = float(dead[usable][:, ~dead_pixels].mean())
+    return Quality(usable, least_signal, white_limit, ceilings, float(dead_pixels.mean()), dead_elements)
+
+
+def likely_ceilings(dtype: np.dtype, brightest: float) -> tuple[float, ...]:
+    """The full scales of 12, 14 and 16 bits that counts up to `brightest` allow."""
+    if dtype == np.uint8:
+        return (255,)
+    return (
+        tuple(ceiling for ceiling in _CEILINGS if ceiling >= brightest) if dtype.kind in "ui" or brightest > 255 else ()
+    )
+
+
+@lru_cache(maxsize=12)
+def _whole_tables(flat: FlatField) -> tuple[np.ndarray, np.ndarray]:
+    return flat._tables(Window(0, 0, *flat.shape), range(flat.band_count))
+
+
+@lru_cache(maxsize=8)
+def _line_mean(recording: Recording) -> np.ndarray:
+    """(bands, samples), over all lines or over evenly spread runs of them."""
+    cube, run = recording.cube, 8
+    starts = np.arange(0, recording.lines, run)
+    starts = starts[np.unique(np.linspace(0, len(starts) - 1, MAX_LINES_AVERAGED // run).round().astype(int))]
+    windows = [
+        Window(recording.first_line + start, 0, min(run, recording.lines - start), cube.samples)
+        for start in starts.tolist()
+    ]
+    total = np.zeros((cube.band_count, cube.samples), np.float32)
+    for window in windows:
+        total += cube.read(window).sum(axis=1, dtype=np.float32)
+    return total / sum(window.height for window in windows)

@@ -1,0 +1,207 @@
+"""What two views say about the ground that both see: how far apart they put it, and how bright."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+
+from survey.core.grid import Grid, Window
+from survey.scene.views import ViewMosaic
+
+PATCH_PIXELS = 96
+NEIGHBOURS = 4
+MIN_SHARED_PIXELS = 250
+# Peaks this close to the best one (in Fisher's z) are as good, and the one nearest the logged position is taken.
+TIED_PEAKS = 0.04
+DRIFT_PIXELS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    first: int
+    second: int
+    ground: shapely.Geometry
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """One patch of an overlap. The second view shows at `place + offset_m` what the first shows at `place`.
+
+    rows: the patch's row in each view. brightness: (2, view bands) its mean in each view.
+    likeness: the correlation of its detail once the offset is removed; NaN where it has no detail to match.
+    """
+
+    views: tuple[int, int]
+    rows: tuple[float, float]
+    place: np.ndarray
+    offset_m: np.ndarray
+    likeness: float
+    brightness: np.ndarray
+
+
+def find_overlaps(mosaic: ViewMosaic) -> list[Overlap]:
+    """A few overlaps for each view, enough to hold together all the views that touch."""
+    footprints = np.array([view.geometry.footprint() for view in mosaic.views])
+    first, second = shapely.STRtree(footprints).query(footprints, "intersects")
+    first, second = first[first < second], second[first < second]
+    shared = shapely.intersection(footprints[first], footprints[second])
+    pixels = shapely.area(shared) / mosaic.grid.transform.a**2
+    # Frames along one line overlap most, but only links to other lines stop errors from adding up.
+    preference = pixels * np.where(second - first <= 2 * NEIGHBOURS, 1, 3) * np.where(second - first == 1, 3, 1)
+    groups, links = np.arange(len(footprints)), np.zeros(len(footprints), int)
+    overlaps = []
+    for index in np.argsort(-preference, kind="stable"):
+        a, b = int(first[index]), int(second[index])
+        if pixels[index] >= MIN_SHARED_PIXELS and (groups[a] != groups[b] or min(links[a], links[b]) < NEIGHBOURS):
+            groups[groups == groups[b]] = groups[a]
+            links[[a, b]] += 1
+            overlaps.append(Overlap(a, b, shared[index]))
+    return overlaps
+
+
+def refreshed(mosaic: ViewMosaic, overlaps: Sequence[Overlap]) -> list[Overlap]:
+    """The same pairs of views, after they have moved."""
+    used = {index for overlap in overlaps for index in (overlap.first, overlap.second)}
+    footprints = {index: mosaic.views[index].geometry.footprint() for index in used}
+    moved = (replace(overlap, ground=footprints[overlap.first] & footprints[overlap.second]) for overlap in overlaps)
+    return [overlap for overlap in moved if overlap.ground.area > 0]
+
+
+@dataclass(frozen=True)
+class Matcher:
+    threads: int = 1
+    max_patches: int = 24
+
+    def match(self, mosaic: ViewMosaic, overlaps: Sequence[Overlap], step: int, reach: int) -> list[Tie]:
+        """On every `step`-th pixel, up to `reach` of those from where the views lie now."""
+        coarse = replace(mosaic, grid=mosaic.grid.reduced(step))
+        with ThreadPoolExecutor(self.threads) as pool:
+            matched = pool.map(lambda overlap: _match(coarse, overlap, reach, self.max_patches), overlaps)
+            return [tie for ties in matched for tie in ties]
+
+
+@dataclass(frozen=True, eq=False)
+class _Look:
+    """One view's picture of a window. `detail` is zero where not valid."""
+
+    values: np.ndarray
+    valid: np.ndarray
+    rows: np.ndarray
+    detail: np.ndarray
+
+    @classmethod
+    def at(cls, mosaic: ViewMosaic, index: int, window: Window) -> _Look:
+        bands = mosaic.bands
+        # A view may have been moved off the grid, so the window becomes the grid.
+        place = mosaic.grid.transform @ Affine.translation(window.col, window.row)
+        alone = replace(mosaic, views=(mosaic.views[index],), grid=Grid(*window.shape, place, mosaic.grid.crs))
+        patch, rows = alone.read_with_rows(alone.grid.window, bands.view)
+        # Leaves are dark against soil in the first and the last colour band, for SWIR cameras too.
+        red, _, blue = (patch.stored[bands.view.index(band)] for band in bands.colour)
+        mask = patch.valid.astype(np.float32)
+        grey = np.sqrt((red + blue).clip(min=0)) * mask
+        fine, broad = (_blur(grey, sigma) / _blur(mask, sigma).clip(min=1e-6) for sigma in (0.7, 4.0))
+        return cls(patch.stored, patch.valid, rows, (fine - broad) * mask)
+
+    @property
+    def has_detail(self) -> bool:
+        """Unlike noise, detail is still there two pixels further on."""
+        energy = float(np.square(self.detail).sum())
+        lasting = (self.detail[2:] * self.detail[:-2]).sum() + (self.detail[:, 2:] * self.detail[:, :-2]).sum()
+        return bool(energy > 1e-7 * self.valid.sum() and lasting > 0.4 * energy)
+
+
+def _match(mosaic: ViewMosaic, overlap: Overlap, reach: int, max_patches: int) -> list[Tie]:
+    patches = []
+    for window in _patch_windows(mosaic, overlap.ground, reach, max_patches):
+        first, second = _Look.at(mosaic, overlap.first, window), _Look.at(mosaic, overlap.second, window.padded(reach))
+        if first.valid.sum() >= MIN_SHARED_PIXELS and second.valid.sum() >= MIN_SHARED_PIXELS:
+            patches.append((window, first, second, _shifted_sums(first, second)))
+    if not patches:
+        return []
+    # On a planting grid one patch may fit best a whole row away. All of them together don't.
+    pooled = _choose_peak(_evidence(sum(sums for *_, sums in patches))[1])
+    ties = []
+    for window, first, second, sums in patches:
+        likeness, evidence = _evidence(sums)
+        near = np.zeros(evidence.shape, bool)
+        near[tuple(slice(max(at - DRIFT_PIXELS, 0), at + DRIFT_PIXELS + 1) for at in pooled)] = True
+        peak = np.unravel_index(np.argmax(np.where(near, evidence, -np.inf)), evidence.shape)
+        moved = np.s_[peak[0] : peak[0] + window.height, peak[1] : peak[1] + window.width]
+        shared = first.valid & second.valid[moved]
+        if shared.sum() < MIN_SHARED_PIXELS:
+            continue
+        rows, cols = np.nonzero(shared)
+        down, across = np.add(peak, _between_pixels(likeness, peak)) - reach
+        ties.append(
+            Tie(
+                (overlap.first, overlap.second),
+                (float(first.rows[shared].mean()), float(second.rows[moved][shared].mean())),
+                np.array(mosaic.grid.to_world(window.row + rows.mean() + 0.5, window.col + cols.mean() + 0.5)),
+                np.array([across, -down]) * mosaic.grid.transform.a,
+                float(likeness[peak]) if first.has_detail and second.has_detail else np.nan,
+                np.array([first.values[:, shared].mean(axis=1), second.values[:, *moved][:, shared].mean(axis=1)]),
+            )
+        )
+    return ties
+
+
+def _patch_windows(mosaic: ViewMosaic, ground: shapely.Geometry, reach: int, max_patches: int) -> list[Window]:
+    """Windows spread along an overlap."""
+    outline = shapely.get_coordinates(shapely.convex_hull(ground))
+    points = np.column_stack(mosaic.grid.from_world(outline[:, 0], outline[:, 1]))
+    corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(points)))[:4]
+    along = max(corners[1] - corners[0], corners[2] - corners[1], key=np.linalg.norm)
+    count = int(np.clip(np.ceil(np.linalg.norm(along) / (1.25 * PATCH_PIXELS)), 1, max_patches))
+    centres = corners.mean(axis=0) + ((np.arange(count) + 0.5) / count - 0.5)[:, None] * along
+    low, high = np.floor(points.min(axis=0)).astype(int), np.ceil(points.max(axis=0)).astype(int)
+    extent = Window(*low.tolist(), *(high - low).tolist()).padded(reach // 2)
+    tops = np.rint(centres - PATCH_PIXELS / 2).astype(int).tolist()
+    windows = (Window(row, col, PATCH_PIXELS, PATCH_PIXELS).intersection(extent) for row, col in tops)
+    return [window for window in windows if min(window.shape) > 2]
+
+
+def _shifted_sums(first: _Look, second: _Look) -> np.ndarray:
+    """For each shift, over the pixels that both have: the products, each one's squares, and their number."""
+    first_mask, second_mask = first.valid.astype(np.float32), second.valid.astype(np.float32)
+    pairs = (
+        (second.detail, first.detail),
+        (second_mask, np.square(first.detail)),
+        (np.square(second.detail), first_mask),
+        (second_mask, first_mask),
+    )
+    return np.array([cv2.matchTemplate(image, template, cv2.TM_CCORR) for image, template in pairs])
+
+
+def _evidence(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The correlation at each shift, and a lower bound on its Fisher's z that distrusts small overlaps."""
+    products, first_squares, second_squares, pixels = sums.astype(float)
+    likeness = (products / np.sqrt((first_squares * second_squares).clip(min=1e-12))).clip(-0.995, 0.995)
+    enough = pixels >= max(MIN_SHARED_PIXELS, 0.1 * pixels.max())
+    return likeness * enough, np.where(enough, np.arctanh(likeness) - 12 / np.sqrt(pixels.clip(min=1)), -9.0)
+
+
+def _choose_peak(evidence: np.ndarray) -> np.ndarray:
+    is_peak = evidence >= cv2.dilate(evidence, np.ones((3, 3), np.uint8))
+    peaks = np.argwhere(is_peak & (evidence >= evidence.max() - TIED_PEAKS))
+    return peaks[np.argmin(np.square(peaks - len(evidence) // 2).sum(axis=1))]
+
+
+def _between_pixels(likeness: np.ndarray, peak: tuple[np.intp, ...]) -> list[float]:
+    """The top of a parabola through the peak, down and across."""
+    fractions = []
+    for line, at in ((likeness[:, peak[1]], peak[0]), (likeness[peak[0]], peak[1])):
+        before, top, after = line[at - 1 : at + 2] if 0 < at < len(line) - 1 else (0.0, 0.0, 0.0)
+        bend = before - 2 * top + after
+        fractions.append(float(np.clip((before - after) / (2 * bend), -0.5, 0.5)) if bend < 0 else 0.0)
+    return fractions
+
+
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
