@@ -30,7 +30,7 @@ def leaf_colour(random: Random) -> np.ndarray:
 
 
 def yellow_colour(random: Random) -> np.ndarray:
-    return _between(random, [(0.62, 0.6, 0.22), (0.45, 0.48, 0.22), (0.72, 0.6, 0.25)], 0.13)
+    return _between(random, [(0.62, 0.6, 0.22), (0.45, 0.48, 0.22), (0.72, 0.6, 0.25), (0.6, 0.7, 0.33)], 0.13)
 
 
 def dead_colour(random: Random) -> np.ndarray:
@@ -84,9 +84,9 @@ def litter(random: Random, ground: np.ndarray, count: int, length_px: float, sha
     ends = starts + lengths[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     lines = np.stack([starts, ends], axis=1).astype(np.int32)
     for layer, bundle in enumerate(np.array_split(lines, 30)):
-        width = max(round(length_px * random.lognormal(-2.3, 0.5)), 1)
+        width = max(round(length_px * random.lognormal(-2.4, 0.5)), 1)
         colour = (
-            straw * random.uniform(0.45 + layer / 100, 1.2) * np.exp(random.normal(0, 0.05) * np.array([1, 0.3, -1.5]))
+            straw * random.uniform(0.45 + layer / 100, 1.3) * np.exp(random.normal(0, 0.05) * np.array([1, 0.3, -1.5]))
         )
         if layer % 2:
             cv2.polylines(

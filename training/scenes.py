@@ -31,6 +31,17 @@ KINDS = {
     "rosette": (NAN, 0),
     "seedling": (0, 0),
 }
+# How often each network sees each kind of scene.
+SHARES = {
+    "crowns": {
+        "mature_palms": 12, "coconuts": 19, "plantation": 21, "orchard": 9, "woodland": 6, "plain_shapes": 17,
+        "simulated_field": 5, "closed_rows": 2, "wrong_scale": 6, "no_plants": 3,
+    },
+    "rows": {
+        "seedlings": 50, "closed_rows": 11, "orchard": 7, "plain_shapes": 11, "simulated_field": 7, "wrong_scale": 7,
+        "no_plants": 7,
+    },
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -48,11 +59,12 @@ class Planting:
     sick: float = 0.0
     shadow: float = 0.0
     shadow_reach: float = 0.5
+    row_straightness: float = 1.0
     dead_colour: np.ndarray | None = None
 
 
 class Scenes:
-    def __init__(self, real: RealFlights, seed: int) -> None:
+    def __init__(self, real: RealFlights, network: str, seed: int) -> None:
         self.real, self.random = real, np.random.default_rng(seed)
         draws: dict[str, Callable[[Random], np.ndarray]] = {
             "oil_palm": partial(sprites.cut_out, flight=real.mature),
@@ -62,19 +74,8 @@ class Scenes:
         self.sprites = {
             kind: sprites.bank(draws.get(kind) or getattr(sprites, kind), self.random, 250) for kind in KINDS
         }
-        self.shares = {
-            self.mature_palms: 12,
-            self.coconuts: 17,
-            self.plantation: 19,
-            self.orchard: 8,
-            self.woodland: 5,
-            self.plain_shapes: 12,
-            self.simulated_field: 8,
-            self.seedlings: 10,
-            self.closed_rows: 3,
-            self.wrong_scale: 5,
-            self.no_plants: 3,
-        }
+        self.is_for_rows = network == "rows"
+        self.shares = {getattr(self, scene): share for scene, share in SHARES[network].items()}
 
     def draw(self) -> Marked:
         shares = np.array(list(self.shares.values()))
@@ -112,7 +113,7 @@ class Scenes:
         random = self.random
         radius = log_uniform(random, 7.5, 25)
         along = radius * log_uniform(random, 1.5, 4)
-        kind = "tree" if random.random() < 0.8 else "rosette"
+        kind = "tree" if random.random() < (0.3 if self.is_for_rows else 0.9) else "rosette"
         planting = self._planting(kind, radius, along * log_uniform(random, 0.9, 1.9), along)
         if random.random() < 0.25:
             planting = replace(planting, jitter=0.25, size_spread=0.3, missing=random.uniform(0.1, 0.6))
@@ -141,7 +142,7 @@ class Scenes:
     def simulated_field(self) -> Marked:
         """A corner of what `survey simulate` makes."""
         random = self.random
-        crop = random.choice(["palm", "tree", "row"], p=[0.35, 0.4, 0.25])
+        crop = "row" if self.is_for_rows else random.choice(["palm", "tree"])
         diameter_m = CROP_DEFAULTS[crop][0]
         pixel_m = diameter_m / random.uniform(*{"palm": (18, 50), "tree": (16, 40), "row": (14, 28)}[crop])
         spec = FieldSpec(
@@ -151,7 +152,7 @@ class Scenes:
             row_angle_deg=random.uniform(0, 90),
             size_spread=random.uniform(0.05, 0.2),
             yellow=0.08,
-            dead=0.08,
+            dead=0.01 if self.is_for_rows else 0.08,
             grass=random.random(),
             seed=random.integers(10**6, 10**9),
         )
@@ -184,15 +185,16 @@ class Scenes:
 
     def seedlings(self) -> Marked:
         random = self.random
-        radius = log_uniform(random, 5.5, 15)
+        radius = log_uniform(random, 5.5, 16)
         kind = random.choice(["seedling", "rosette", "tree"], p=[0.7, 0.15, 0.15])
         planting = self._planting(
-            kind, radius, radius * log_uniform(random, 4, 13), radius * log_uniform(random, 1.6, 4)
+            kind, radius, radius * log_uniform(random, 4, 13), radius * log_uniform(random, 1.6, 3.8)
         )
         planting = replace(
             planting,
-            jitter=random.uniform(0.08, 0.25),
+            jitter=random.uniform(0.08, 0.2),
             size_spread=0.2,
+            row_straightness=random.uniform(1, 3),
             missing=random.uniform(0, 0.35),
             sick=0.0,
             shadow=random.choice([0.2, 0.6, 0.85]),
@@ -204,8 +206,14 @@ class Scenes:
             furrow = 1.5 - off_row * planting.row_spacing / radius + 0.5 * noise(random, SIDE, 8)
             floor = ground.blend(floor, ground.texture(random, SIDE, ground.soil_colour(random) * 0.7, 0.2), furrow)
         leaf = (ground.leaf_colour(random) + ground.grass_colour(random) * 2) / 3 * random.uniform(0.75, 1.2)
-        scene = self._planted(self._canvas(floor), planting, leaf)
-        return replace(scene, colour=cv2.GaussianBlur(scene.colour, (0, 0), radius * random.uniform(0.04, 0.2)))
+        canvas = self._canvas(floor)
+        if random.random() < 0.3:
+            self._scatter(canvas, "rosette", random.integers(3, 30), radius * 0.25, ground.grass_colour(random))
+        scene = self._planted(canvas, planting, leaf)
+        # Cameras keep less detail in colour than in brightness.
+        blur = radius * random.uniform(0.04, 0.17)
+        sharp, soft = (cv2.GaussianBlur(scene.colour, (0, 0), sigma) for sigma in (blur, blur * random.uniform(1, 2.2)))
+        return replace(scene, colour=soft + cv2.transform(sharp - soft, np.full((3, 3), 1 / 3)))
 
     def closed_rows(self) -> Marked:
         """Rows whose plants have grown together, some cut into trial plots."""
@@ -238,15 +246,17 @@ class Scenes:
     def wrong_scale(self) -> Marked:
         """Plants far too large or too small for the network, which must then stay silent."""
         random = self.random
-        if random.random() < 0.2:
+        if random.random() < 0.15:
             scene = view_of(self.real.mature, random, log_uniform(random, 1.2, 3), SIDE)
-        elif random.random() < 0.6:
-            radius = log_uniform(random, 52, 130)
+        elif random.random() < 0.5:
+            radius = log_uniform(random, 50, 130)
             kind = random.choice(["tree", "tree", "palm", "star", "disc", "rosette"])
             planting = self._planting(kind, radius, radius * 2.2, radius * 2)
             scene = self._planted(self._canvas(self._ground(planting)), planting)
         else:
-            scene = random.choice([self.orchard, self.seedlings, self.plain_shapes, self.closed_rows])()
+            scene = random.choice(
+                [self.orchard, self.plain_shapes, self.seedlings if self.is_for_rows else self.closed_rows]
+            )()
             side = int(SIDE * random.uniform(0.9, 2.0) / np.median(np.append(scene.marks["radius"], 10)))
             colour = _mirrored(cv2.resize(scene.colour, (side, side), interpolation=cv2.INTER_AREA))
             scene = replace(scene, colour=colour, relief=None)
@@ -254,10 +264,14 @@ class Scenes:
 
     def no_plants(self) -> Marked:
         random = self.random
-        if random.random() < 0.35:
+        if random.random() < 0.5 and not self.is_for_rows:
             scene = self._marked(self._canvas(self.real.palmless(random, SIDE)), marks_of(*np.empty((3, 0))))
             return replace(scene, marks_every_plant=False, relief=None)
-        floor = self._stubble(log_uniform(random, 2, 25)) if random.random() < 0.5 else self._ground(None)
+        floor = (
+            self._stubble(log_uniform(random, 2, 25))
+            if random.random() < (0.8 if self.is_for_rows else 0.2)
+            else self._ground(None)
+        )
         return self._marked(self._canvas(floor), marks_of(*np.empty((3, 0))))
 
     def _planting(self, kind: str, radius: float, row_spacing: float, plant_spacing: float) -> Planting:
@@ -305,8 +319,8 @@ class Scenes:
         floor = ground.texture(random, SIDE, ground.soil_colour(random) * 0.85, log_uniform(random, 0.04, 0.25))
         if random.random() < 0.2:
             return floor
-        length = radius * random.uniform(1, 2.5)
-        count = int(min(SIDE**2 / length**2 * log_uniform(random, 0.7, 7), 2500)) + 30
+        length = radius * log_uniform(random, 1, 4)
+        count = int(min(SIDE**2 / length**2 * log_uniform(random, 1, 12), 2500)) + 30
         canvas = self._canvas(ground.litter(random, floor, count, length, random.normal(0, radius / 4, 2)))
         self._scatter(
             canvas, "seedling", random.integers(25), radius, ground.soil_colour(random) * random.choice([0.2, 1.4])
@@ -333,7 +347,8 @@ class Scenes:
         stagger = random.choice([lines * 0.5 % 1, lines * 0.0, random.random(len(lines))])
         along = (steps + stagger[:, None] + random.random()).ravel() * planting.plant_spacing
         across = np.repeat(lines, len(steps)) * planting.row_spacing
-        rows, cols = random.normal(_turned(along, across, planting.angle), planting.jitter * planting.plant_spacing)
+        jitter = random.normal(0, planting.jitter * planting.plant_spacing, (2, len(along)))
+        rows, cols = _turned(along + jitter[0], across + jitter[1] / planting.row_straightness, planting.angle)
         radii = planting.radius * np.exp(random.normal(0, planting.size_spread, len(rows)).clip(-0.7, 0.4))
         replanted = random.random(len(rows)) < random.choice([0, 0.12])
         radii = np.maximum(np.where(replanted, radii * random.uniform(0.3, 0.7, len(rows)), radii), 4)

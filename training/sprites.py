@@ -87,7 +87,7 @@ def palm(random: Random) -> np.ndarray:
 
 def star(random: Random) -> np.ndarray:
     """A palm as simple simulators draw it: even spokes, or a disc with a wavy rim."""
-    count, core = random.integers(5, 22), random.uniform(0.05, 0.5)
+    count, core = random.integers(6, 22), random.uniform(0.05, 0.5)
     wave = 0.5 + 0.5 * np.cos(count * _ANGLE)
     style = random.integers(4)
     if style == 0:
@@ -115,9 +115,10 @@ def _rim(random: Random, roughness: float) -> np.ndarray:
 def disc(random: Random) -> np.ndarray:
     """A plant as simple simulators draw it: flat, domed or soft at the edge."""
     distance = _rim(random, random.choice([0, 0, 0.04]))
+    distance = distance / (1 + random.choice([0, random.uniform(0, 0.16)]) * np.cos(random.integers(3, 9) * _ANGLE))
     shade = 1 - random.choice([0, random.uniform(0, 0.5)]) * distance**2 + random.choice([0, 0, 0.2]) * _ACROSS
     shade = shade * (1 + random.choice([0, 0.06, 0.15]) * noise(random, SIDE, random.uniform(2, 10)))
-    softness = random.choice([0.02, 0.02, 0.1, 0.3, 0.7])
+    softness = random.choice([0.02, 0.02, 0.1, 0.3, 0.7, 1.1])
     return _finished(shade, np.clip(0.5 + (1 - distance) / softness, 0, 1) * np.clip(6 * (1.22 - _DISTANCE), 0, 1))
 
 

@@ -105,7 +105,7 @@ def _fill_targets(marks: np.ndarray, targets: np.ndarray, weights: np.ndarray) -
     weights[Output.PLANT] = np.maximum(weights[Output.PLANT], 0.5 * (heat > 0.02))
     weights[Output.PALM] *= ~(np.isnan(owners["palm"]) & (heat > 0.01))
     weights[: Output.FRONDED] *= (1 + 2 * heat) * (1 - 0.6 * close * owners["strip"])
-    weights[Output.FRONDED] = 0.3 * close * np.isfinite(owners["fronded"])
+    weights[Output.FRONDED] = (0.9 - 0.6 * targets[Output.FRONDED]) * close * np.isfinite(owners["fronded"])
     weights[Output.STRIP] = 0.2 * close
     weights[Output.ROW_OFFSET :] = 0.35 * close * owners["precision"] * (1 - 0.7 * owners["strip"])
     weights[Output.LOG_RADIUS] *= 2

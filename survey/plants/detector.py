@@ -1,4 +1,4 @@
-"""A trained centre-finding network as a file: the one that ships, or one from `survey teach`."""
+"""A trained centre-finding network as a file: one that ships, or one from `survey teach`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from survey.core.errors import InputError
 from survey.flight.settings import Crop
 from survey.plants.network import CELL_PX, INPUT_CHANNELS, Output
 
-SHIPPED = Path(__file__).parent / "detectors" / "plants.detector"
+SHIPPED = Path(__file__).parent / "detectors"
+FINEST_CROWNS_PIXEL_M = 0.045
 _KIND, _GRAPH = "detector", "centres"
 
 
@@ -53,9 +54,14 @@ class Detector:
         write_container(path, _KIND, {} if self.lesson is None else self.lesson.model_dump(), {_GRAPH: self.graph})
 
 
+def shipped_detector(pixel_m: float) -> Detector:
+    """The network for pixels of this size. To the one for trees and palms, crossed straws would look like fronds."""
+    return _shipped("crowns" if pixel_m >= FINEST_CROWNS_PIXEL_M else "rows")
+
+
 @cache
-def shipped_detector() -> Detector:
-    return Detector(read_container(SHIPPED, _KIND, shipped=True).graphs[_GRAPH])
+def _shipped(name: str) -> Detector:
+    return Detector(read_container(SHIPPED / f"{name}.detector", _KIND, shipped=True).graphs[_GRAPH])
 
 
 def load_detector(path: Path) -> Detector:
@@ -63,10 +69,12 @@ def load_detector(path: Path) -> Detector:
     container = read_container(path, _KIND)
     damaged = InputError(path, "this is not a detector that `survey teach` wrote, or it is damaged", "Teach it again.")
     try:
-        detector = Detector(container.graphs[_GRAPH], Lesson.model_validate(container.description))
+        graph, lesson = container.graphs[_GRAPH], Lesson.model_validate(container.description)
     except (KeyError, ValidationError) as error:
         raise damaged from error
-    trial = detector.graph.run(np.zeros((1, INPUT_CHANNELS, 8 * CELL_PX, 8 * CELL_PX)))
+    trial = graph.run(np.zeros((1, INPUT_CHANNELS, 8 * CELL_PX, 8 * CELL_PX)))
+    if not 1 <= lesson.plant_size_m / lesson.pixel_m <= 100:
+        raise damaged
     if trial.shape != (1, len(Output), 8, 8) or trial.dtype != np.float32 or not np.isfinite(trial).all():
         raise damaged
-    return detector
+    return Detector(graph, lesson)

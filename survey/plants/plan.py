@@ -88,7 +88,7 @@ def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> Plan
     assumptions = _assumptions(settings, crop, size_m, stand)
     if crop == "palm" and not reads_palms:
         assumptions.append("The crowns in the sample don't look like palms, so plants of every kind are mapped.")
-    return PlantPlan(crop, size_m, network_pixel_m, shipped_detector(), rule, sample.levels, assumptions)
+    return PlantPlan(crop, size_m, network_pixel_m, shipped_detector(network_pixel_m), rule, sample.levels, assumptions)
 
 
 def network_pixel_for(crop: Crop, size_m: float) -> float:
@@ -107,7 +107,7 @@ def _best_stands(sample: FlightSample, settings: Settings) -> tuple[_Stand, _Sta
         pixels_m = [size for size in pixels_m if size >= finest_m] or [finest_m]
     else:
         pixels_m = [max(network_pixel_for(settings.crop or "tree", settings.plant_size_m), finest_m)]
-    looks = [sample.look(shipped_detector(), pixel_m) for pixel_m in pixels_m]
+    looks = [sample.look(shipped_detector(pixel_m), pixel_m) for pixel_m in pixels_m]
     palms, plants = (
         max((_stand(look, getattr(look, kind)) for look in looks), key=lambda stand: stand.evidence)
         for kind in ("palms", "plants")

@@ -1,0 +1,159 @@
+"""How well plants are found:  python benchmarks/plants.py [--teach] [--data FOLDER]
+
+Each figure is the F1 of plant centres from a whole `survey run`, by the scoring tool that comes with the data.
+"""
+
+import argparse
+import json
+import runpy
+import tempfile
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+from harness import REAL_DATA, REPOSITORY, print_header, print_row, survey
+from scipy import ndimage
+from skimage.feature import peak_local_max
+from skimage.filters import threshold_otsu
+from skimage.segmentation import watershed
+
+FLIGHTS = {
+    "oil_palm_mature": "palm",
+    "oil_palm_block": "palm",
+    "oil_palm_young": "palm",
+    "coconut": "palm",
+    "seedlings": "row",
+}
+
+
+def index_and_watershed(mosaic, diameter_m):
+    """The usual method, told the true plant size: excess green, Otsu's threshold, and a watershed of distances."""
+    with rasterio.open(mosaic) as source:
+        step = max(int(diameter_m / source.res[0] / 24), 1)
+        shape = source.height // step, source.width // step
+        red, green, blue = source.read([1, 2, 3], out_shape=shape, resampling=rasterio.enums.Resampling.average) + 0.0
+        valid = source.dataset_mask(out_shape=shape) > 0
+        transform = source.transform @ rasterio.Affine.scale(source.width / shape[1], source.height / shape[0])
+        crs = source.crs
+    diameter_px = diameter_m / transform.a
+    index = ndimage.gaussian_filter((2 * green - red - blue) / (red + green + blue + 1), diameter_px / 12)
+    canopy = valid & (index > threshold_otsu(index[valid]))
+    depth = ndimage.distance_transform_edt(canopy)
+    peaks = peak_local_max(depth, min_distance=max(round(diameter_px / 2), 1), threshold_abs=diameter_px / 10)
+    seeds = np.zeros(shape, np.int32)
+    seeds[*peaks.T] = np.arange(1, len(peaks) + 1)
+    crowns = watershed(-depth, seeds, mask=canopy)
+    rows, cols = np.transpose(ndimage.center_of_mass(canopy, crowns, seeds[*peaks.T])) + 0.5
+    return gpd.GeoSeries.from_xy(*(transform @ (cols, rows)), crs=crs)
+
+
+def truth_with_area(path, plants, area, tolerance_m):
+    plants.to_file(path, layer="plants")
+    gpd.GeoDataFrame({"tolerance_m": [tolerance_m]}, geometry=[area], crs=plants.crs).to_file(path, layer="scored_area")
+    return path
+
+
+def read_truth(path):
+    plants, area = (gpd.read_file(path, layer=layer) for layer in ("plants", "scored_area"))
+    return plants, area.union_all(), area.tolerance_m[0]
+
+
+def unseen_mature_tiles(data, scratch):
+    """The truth of oil_palm_mature, scored only on the tiles that training leaves out."""
+    training = runpy.run_path(str(REPOSITORY / "training" / "real.py"))
+    with rasterio.open(data / "flights" / "oil_palm_mature" / "ortho.tif") as source:
+        side = source.width // training["TILES_ACROSS"]
+        windows = [
+            rasterio.windows.Window(col * side, row * side, side, side) for row, col in training["HELD_OUT_TILES"]
+        ]
+        tiles = shapely.union_all([shapely.box(*source.window_bounds(window)) for window in windows])
+    plants, area, tolerance_m = read_truth(data / "truth" / "oil_palm_mature.gpkg")
+    return truth_with_area(scratch / "mature.gpkg", plants, area.intersection(tiles), tolerance_m)
+
+
+def forest_truth(mosaic, scratch):
+    """The centres of the boxes that come with a NEON tile."""
+    boxes = pd.read_csv(mosaic.with_suffix(".csv"))
+    with rasterio.open(mosaic) as source:
+        x, y = source.transform @ ((boxes.xmin + boxes.xmax) / 2, (boxes.ymin + boxes.ymax) / 2)
+        diameters_m = (boxes.xmax - boxes.xmin + boxes.ymax - boxes.ymin) / 2 * source.res[0]
+        plants = gpd.GeoDataFrame({"diameter_m": diameters_m}, geometry=shapely.points(x, y), crs=source.crs)
+        return truth_with_area(scratch / "forest.gpkg", plants, shapely.box(*source.bounds), diameters_m.median() / 2)
+
+
+class Scorer:
+    def __init__(self, data, scratch):
+        self.tool, self.scratch = runpy.run_path(str(data.parent / "tools" / "score_plants.py")), scratch
+
+    def run(self, flight, truth, *options):
+        """The figures of a run, the true plants with a `found` column, and the crop that the run chose."""
+        out = Path(tempfile.mkdtemp(dir=self.scratch))
+        survey("run", flight, "--out", out, "--no-fronds", *options)
+        figures, pairs, plants = self.tool["score"](
+            self.tool["centres_of"](gpd.read_file(out / "plants.geojson")), truth
+        )
+        record = json.loads((out / "run.json").read_text())
+        return figures, plants.assign(found=plants.index.isin(list(pairs.values()))), record["crop"]
+
+
+def real_table(data, scorer):
+    cases = [
+        (name, data / "flights" / name / "ortho.tif", data / "truth" / f"{name}.gpkg", crop)
+        for name, crop in FLIGHTS.items()
+    ]
+    cases[0] = ("oil_palm_mature, held-out tiles", cases[0][1], unseen_mature_tiles(data, scorer.scratch), "palm")
+    forest = data / "mosaics" / "neon_trees" / "OSBS_029.tif"
+    cases.append(("neon_trees/OSBS_029", forest, forest_truth(forest, scorer.scratch), "tree"))
+    print_header(
+        "Real flight", "Plants", "Index + watershed", "With `--crop`", "Precision", "Recall", "No options", "Chose"
+    )
+    for name, mosaic, truth, crop in cases:
+        baseline = scorer.tool["score"](index_and_watershed(mosaic, read_truth(truth)[0].diameter_m.median()), truth)[0]
+        told, (untold, _, chosen) = scorer.run(mosaic, truth, "--crop", crop)[0], scorer.run(mosaic, truth)
+        print_row(
+            name, told["true"], baseline["f1"], told["f1"], told["precision"], told["recall"], untold["f1"], chosen
+        )
+
+
+def simulated_table(scorer):
+    print_header("Simulated, 125 bands, 40 % cloud", "Plants", "No options", "Yellow and dead found")
+    for crop in ("palm", "tree", "row"):
+        flight = scorer.scratch / crop
+        survey("simulate", flight, "--crop", crop, "--plants", 600, "--cloud", 0.4, "--scouted", 0)
+        figures, plants, _ = scorer.run(flight, flight / "truth" / "truth.gpkg")
+        sick = plants.found[plants.label.isin(["yellow", "dead"])]
+        print_row(crop, figures["true"], figures["f1"], f"{sick.sum()} of {len(sick)}")
+
+
+def taught_table(data, scorer):
+    """Teach on the first two tiles of the seedlings, and score on the other fourteen."""
+    flight, scratch = data / "flights" / "seedlings", scorer.scratch
+    plants, area, tolerance_m = read_truth(data / "truth" / "seedlings.gpkg")
+    tiles = shapely.union_all(sorted(area.geoms, key=lambda tile: (-round(tile.centroid.y), tile.centroid.x))[:2])
+    marked = truth_with_area(scratch / "marked.gpkg", plants[plants.within(tiles)][["geometry"]], tiles, tolerance_m)
+    timing = survey("teach", flight, "--points", marked, "--area", marked, "--out", scratch / "seedlings.detector")
+    rest = truth_with_area(scratch / "rest.gpkg", plants, area.difference(tiles), tolerance_m)
+    figures = scorer.run(flight, rest, "--detector", scratch / "seedlings.detector")[0]
+    print_header("Taught", "Marked", "Seconds", "CPU seconds", "Scored", "F1", "Precision", "Recall")
+    print_row(
+        "seedlings", plants.within(tiles).sum(), timing.seconds, timing.cpu_seconds,
+        *(figures[name] for name in ("true", "f1", "precision", "recall")),
+    )  # fmt: skip
+    print(f"\n{timing.output}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=REAL_DATA)
+    parser.add_argument("--teach", action="store_true", help="time and score `survey teach` instead")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scorer = Scorer(arguments.data, Path(folder))
+        if arguments.teach:
+            taught_table(arguments.data, scorer)
+        else:
+            real_table(arguments.data, scorer)
+            simulated_table(scorer)

@@ -1,0 +1,39 @@
+"""survey teach"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import PATH
+
+POOR_F1 = 0.7
+
+
+@click.command()
+@click.argument("flight", type=PATH)
+@click.option("--points", type=PATH, required=True, metavar="FILE", help="A point on each plant: 50 to 200 of them.")
+@click.option("--area", type=PATH, required=True, metavar="FILE", help="Polygons inside which every plant is marked.")
+@click.option("--out", type=PATH, required=True, metavar="DETECTOR", help="The detector file to write.")
+@click.option("--crop", type=click.Choice(["palm", "tree", "row"]), help="[default: worked out from the plants]")
+@click.option("--plant-size", "plant_size_m", type=float, metavar="METRES", help="A typical crown's width.")
+def command(flight: Path, out: Path, **options: Any) -> None:
+    """Learn a new crop from plants marked in QGIS. Needs the `torch` extra.
+
+    \b
+    Example:
+      survey teach olives --points marked.gpkg --area area.gpkg --out olive.detector
+      survey run olives --detector olive.detector
+    """
+    from survey.pipeline.teach import teach
+
+    lesson = teach(flight, out=out, **options)
+    score = lesson.held_out
+    click.echo(f"Learned from {lesson.marked_plants:,} plants ({lesson.crop}, {lesson.plant_size_m:.2g} m across).")
+    click.echo(
+        f"Held-out F1 {score.f1:.2f} on {score.plants:,} plants (precision {score.precision:.2f}, "
+        f"recall {score.recall:.2f}); {lesson.held_out_before.f1:.2f} before teaching."
+    )
+    if score.f1 < POOR_F1:
+        click.echo("That is poor. Check that every plant inside the area is marked, at its centre, and mark more.")
+    click.echo(f"Wrote {out}. Pass it to `survey run` as --detector.")
