@@ -28,7 +28,7 @@ def sum_blocks(findings: Findings, gaps: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     def count(block_names: pd.Series) -> np.ndarray:
         return np.bincount(names.get_indexer(block_names) + 1, minlength=len(names) + 1)[1:]
 
-    flown_m2 = area_m2(_flown_part(shapes, findings.flown), findings.grid)
+    flown_m2 = area_m2(_flown_part(shapes, findings.flown) if findings.has_boundary else shapes, findings.grid)
     seen_m2 = np.where(flown_m2 > 0, flown_m2, np.nan)
     plant_count, gap_count = count(plants["block"]), count(gaps["block"])
     columns = {
@@ -71,7 +71,7 @@ def _flown_part(shapes: np.ndarray, flown: shapely.Geometry) -> np.ndarray:
 def _canopy_m2(findings: Findings, shapes: np.ndarray) -> np.ndarray:
     """The crown area inside each block. A crown that reaches over a plot's edge counts on either side."""
     crowns = findings.plants.geometry.to_numpy()
-    if len(shapes) == 1 and shapes[0].equals(findings.flown):
+    if not findings.has_boundary:
         return area_m2(crowns, findings.grid).sum(keepdims=True)
     shapely.prepare(shapes)
     block, crown = shapely.STRtree(crowns).query(shapes, "intersects")

@@ -46,3 +46,8 @@ class Findings:
     validation: dict[str, Any] | None = None
     assumptions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_boundary(self) -> bool:
+        """Whether the blocks are the user's, and not just the flown ground."""
+        return len(self.blocks) != 1 or not self.blocks.geometry.iloc[0].equals_exact(self.flown, 0)

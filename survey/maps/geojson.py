@@ -1,4 +1,4 @@
-"""Strict RFC 7946 GeoJSON, a batch at a time. GDAL's writer is ten times slower, and drops NaN instead of nulling it."""
+"""Strict RFC 7946 GeoJSON, a batch at a time. GDAL's writer is far slower, and drops NaN where null is wanted."""
 
 import math
 from collections.abc import Iterator

@@ -24,7 +24,7 @@ def area_m2(shapes: np.ndarray | shapely.Geometry, grid: Grid) -> np.ndarray:
 
 def moved(xy: np.ndarray, transform: Affine) -> np.ndarray:
     """Points of shape (..., 2) through an affine transform."""
-    return np.stack(transform @ (xy[..., 0], xy[..., 1]), axis=-1)
+    return xy @ [[transform.a, transform.d], [transform.b, transform.e]] + (transform.c, transform.f)
 
 
 def repaired(shapes: Shapes) -> Shapes:

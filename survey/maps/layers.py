@@ -25,6 +25,7 @@ FROND_COLUMNS = {
 }  # fmt: skip
 GAP_COLUMNS = {"gap_id": "int32", "block": "string", "lon": "float64", "lat": "float64"}
 GONE_COLUMNS = {"plant_id": "string", "change": "string", "block": "string", "lon": "float64", "lat": "float64"}
+_TYPE_OF_KIND = {"f": "float64", "O": "string"}
 _INTERNAL_COLUMNS = ("x_m", "y_m")
 
 
@@ -44,15 +45,21 @@ def frond_batches(findings: Findings) -> Iterator[gpd.GeoDataFrame]:
 def gap_layer(findings: Findings) -> gpd.GeoDataFrame:
     points = findings.gaps.geometry.to_numpy()
     lon, lat = reproject(findings.grid.crs, LONLAT, shapely.get_x(points), shapely.get_y(points))
-    block = np.full(len(points), None, object)
-    in_block, point = shapely.STRtree(points).query(findings.blocks.geometry.to_numpy(), "intersects")
-    block[point] = findings.blocks["block"].to_numpy()[in_block]
+    block = block_names(points, findings.blocks)
     gaps = findings.gaps.assign(gap_id=np.arange(1, len(points) + 1), block=block, lon=lon, lat=lat)
     return _typed(gaps, GAP_COLUMNS, findings)
 
 
 def gone_batches(findings: Findings) -> list[gpd.GeoDataFrame]:
     return [] if findings.gone is None else [_typed(findings.gone, GONE_COLUMNS, findings)]
+
+
+def block_names(points: np.ndarray, blocks: gpd.GeoDataFrame) -> np.ndarray:
+    """The block of each point: None outside them all, and the first where blocks overlap."""
+    block, point = shapely.STRtree(points).query(blocks.geometry.to_numpy(), "intersects")
+    first = np.full(len(points), len(blocks))
+    np.minimum.at(first, point, block)
+    return np.array([*blocks["block"], None], object)[first]
 
 
 def _gathered(batches: Iterable[gpd.GeoDataFrame]) -> Iterator[gpd.GeoDataFrame]:
@@ -72,7 +79,7 @@ def _typed(table: gpd.GeoDataFrame, leading: dict[str, str], findings: Findings)
     columns = {}
     for name in [*leading, *(name for name in table.columns if name not in skipped)]:
         values = table[name].array if name in table else np.full(len(table), None)
-        dtype = leading.get(name) or {"f": "float64", "O": "string"}.get(values.dtype.kind, values.dtype)
+        dtype = leading.get(name) or _TYPE_OF_KIND.get(values.dtype.kind) or values.dtype
         if dtype == "float64":
             numbers = pd.Series(values).to_numpy("float64", na_value=np.nan)
             numbers = wrapped_longitude(numbers) if name == "lon" else numbers

@@ -43,8 +43,9 @@ class Picture:
 
     def dots(self, xy: np.ndarray, colour: str, width: int) -> None:
         cols, rows = self.place(xy).astype(int).T
-        layer = np.zeros(self.pixels.shape[:2], np.uint8)
-        layer[rows.clip(0, layer.shape[0] - 1), cols.clip(0, layer.shape[1] - 1)] = 1
+        height, length = self.pixels.shape[:2]
+        layer = np.zeros((height, length), np.uint8)
+        layer[rows.clip(0, height - 1), cols.clip(0, length - 1)] = 1
         grown = cv2.dilate(layer, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width)))
         self.pixels[grown.view(bool)] = rgb(colour)
 

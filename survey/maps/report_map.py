@@ -50,8 +50,8 @@ def draw_map(
         dot_pixels = int(np.clip(crown_pixels / 4, 5, 11)) | 1
         for colour, width in ((INK_COLOUR, dot_pixels + 4), (GAP_COLOUR, dot_pixels)):
             picture.dots(_centres(findings.gaps.geometry.to_numpy()), colour, width)
-    shapes = blocks.geometry.to_numpy()
-    if len(blocks) > 1 or not shapes[0].equals(findings.flown):
+    if findings.has_boundary:
+        shapes = blocks.geometry.to_numpy()
         picture.outline(shapes, INK_COLOUR, 3, opacity=0.6)
         picture.outline(shapes, "#ffffff")
     named = blocks[~blocks.is_empty] if 1 < len(blocks) <= _MAX_NAMED_BLOCKS else blocks[:0]

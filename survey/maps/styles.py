@@ -13,13 +13,29 @@ QGIS_VERSION = "3.22.0"
 Style = list[Element]
 
 _ALIASES = {
-    "plant_id": "Plant", "label": "Label (type what you found)", "class": "Most likely class",
-    "unfamiliar": "Unlike anything in training", "anomaly": "Anomaly (unlike its neighbours)",
-    "anomaly_reason": "Why it is unusual", "scout_reason": "Why it is on the walking list", "lon": "Longitude",
-    "lat": "Latitude", "change": "Change since the last flight", "frond_id": "Frond", "gap_id": "Gap",
-    "azimuth_deg": "Azimuth (° from north)", "plants_per_ha": "Plants per hectare", "fid": "Row",
-    "incidence_low": "Incidence, lower 95 % limit", "incidence_high": "Incidence, upper 95 % limit",
-}  # fmt: skip
+    "plant_id": "Plant",
+    "label": "Label (type what you found)",
+    "class": "Most likely class",
+    "unfamiliar": "Unlike anything in training",
+    "anomaly": "Anomaly (not a diagnosis)",
+    "anomaly_reason": "Why it is unusual",
+    "scout_reason": "Why it is on the walking list",
+    "lon": "Longitude",
+    "lat": "Latitude",
+    "change": "Change since the last flight",
+    "frond_id": "Frond",
+    "gap_id": "Gap",
+    "azimuth_deg": "Azimuth (° from north)",
+    "in_view": "Share of the crown that was flown",
+    "yellowed": "Yellowed share of the foliage",
+    "flagged": "Flagged plants",
+    "unusual": "Unusual plants",
+    "flown_ha": "Area flown (ha)",
+    "plants_per_ha": "Plants per hectare",
+    "fid": "Row",
+    "incidence_low": "Incidence, lower 95 % limit",
+    "incidence_high": "Incidence, upper 95 % limit",
+}
 _UNITS = {"m": "(m)", "m2": "(m²)", "ha": "(ha)", "deg": "(°)"}
 _IS_UNFAMILIAR = 'coalesce("unfamiliar", false)'
 

@@ -108,6 +108,13 @@ def _prescription(
     buffer_m = round(findings.plant_size_m / 10, 3) if settings.buffer_m is None else settings.buffer_m
     crowns = plants.geometry.to_numpy()
 
+    # Ground that was not flown is not saved: nobody knows whether it needs treating.
+    field_ha = float(area_m2(field & findings.flown if findings.has_boundary else field, grid)) / M2_PER_HECTARE
+    if not findings.has_boundary:
+        # The flown ground is traced coarsely, and must not cut off a plant at its edge.
+        shapely.prepare(field)
+        chosen = crowns[treat | visit]
+        field = shapely.union_all([field, *chosen[~shapely.covers(field, chosen)]])
     # Holes in the field get a zero rate too: where a map says nothing, a controller applies its default rate.
     outline = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(polygons_of(field))))
     pieces = list(_cut_into_zones(outline, field, _buffered(crowns[treat], buffer_m, grid), crowns[visit]))
@@ -119,8 +126,6 @@ def _prescription(
         geometry=shapes,
         crs=grid.crs,
     )
-    # Ground that was not flown is not saved: nobody knows whether it needs treating.
-    field_ha = float(area_m2(field.intersection(findings.flown), grid)) / M2_PER_HECTARE
     treated_ha = float(area_ha[kinds == "treat"].sum())
     return Prescription(
         name, disease, zones, settings.threshold, buffer_m, int(treat.sum()), int(visit.sum()), treated_ha, field_ha

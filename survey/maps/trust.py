@@ -39,14 +39,13 @@ def describe_trust(findings: Findings) -> Trust:
         return Trust("This model carries no test results, so nothing says that it can be trusted.", True, [])
     scores = (findings.validation or {})["scores"]
     caught, cleared = scores["sensitivity"], scores["specificity"]
-    floor = min(caught["low"] or 0, cleared["low"] or 0)
-    least, verdict = next(row for row in _VERDICTS if floor >= row[0])
+    least, verdict = next(row for row in _VERDICTS if min(caught["low"], cleared["low"]) >= row[0])
     evidence = [
         f"It was tested on {sick + healthy:,.0f} labelled plants, each judged by a model that had not seen it.",
         f"It caught {calls.caught:,.0f} of the {sick:,.0f} diseased ones. Expect it to catch between "
-        f"{100 * (caught['low'] or 0):.0f} and {100 * (caught['high'] or 1):.0f} of every 100 like them.",
+        f"{100 * caught['low']:.0f} and {100 * caught['high']:.0f} of every 100 like them.",
         f"It wrongly flagged {calls.false_alarms:,.0f} of the {healthy:,.0f} healthy ones. Expect between "
-        f"{100 * (1 - (cleared['high'] or 1)):.0f} and {100 * (1 - (cleared['low'] or 0)):.0f} false alarms in every 100.",
+        f"{100 * (1 - cleared['high']):.0f} and {100 * (1 - cleared['low']):.0f} false alarms in every 100.",
         "It knows only what the scouts could see and name, with this camera, crop and season. Infection that is "
         "fainter than in the labelled plants will be missed more often.",
     ]

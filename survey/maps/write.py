@@ -85,7 +85,8 @@ def _vectors(
     return [
         _Vector("blocks", "Blocks", [blocks], "MultiPolygon", styles.block_style),
         *(
-            _Vector(plan.name, f"Treatment: {plan.disease}", [plan.zones], "Polygon", styles.treatment_style, shown=False)
+            _Vector(plan.name, f"Treatment: {plan.disease}", [plan.zones], "Polygon", styles.treatment_style,
+                    shown=False)
             for plan in prescriptions
         ),
         _Vector("gone", "Plants of the last flight", layers.gone_batches(findings), "Point", styles.gone_style,
@@ -115,9 +116,9 @@ def _write_vector(
 
 def _style_rasters(findings: Findings, folder: Path) -> list[MapLayer]:
     has_model = bool(findings.classes)
-    rasters = []
+    rasters: list[MapLayer] = []
     for legend in (PROBABILITY, ANOMALY) if has_model else (ANOMALY,):
-        title = legend.title if legend is PROBABILITY else "Anomaly (not a diagnosis)"
+        title = styles.readable_name(legend.column)
         rasters.append(MapLayer(title, f"{legend.column}.tif", styles.raster_style(legend), shown=not rasters))
     with rasterio.open(folder / PICTURE_NAME) as picture:
         has_mask = rasterio.enums.MaskFlags.all_valid not in picture.mask_flag_enums[0]

@@ -32,7 +32,7 @@ def words(page):
 def test_the_page_is_offline_and_tells_what_the_model_found(tmp_path):
     findings = replace(make_findings(), notes=["A strip is darker."], assumptions=["Crowns are 4.7 m wide."])
     page = report_of(findings, tmp_path)
-    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     for phrase in ("51 of 390 palms", "caught 19 of the 20", "flagged 1 of the 40", "A strip is darker.", "4.7 m wide"):
         assert phrase in words(page)
     pictures = [base64.b64decode(data) for data in re.findall(r"image/jpeg;base64,([^\"]+)", page)]

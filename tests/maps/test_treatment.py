@@ -59,6 +59,14 @@ def test_a_hole_in_the_boundary_is_never_sprayed_and_has_an_explicit_zero():
     assert plan.zones[plan.zones["rate"] == 0].intersection(pond).area.sum() == pytest.approx(pond.area)
 
 
+def test_without_a_boundary_a_plant_at_the_edge_of_the_flight_is_treated_whole():
+    findings = make_findings(8)
+    flown = findings.flown.buffer(-4)
+    blocks = findings.blocks[:1].set_geometry([flown], crs=findings.grid.crs)
+    (plan,) = prescribe(replace(findings, flown=flown, blocks=blocks), TreatmentSettings())
+    assert plan.zones[plan.zones["rate"] > 0].union_all().buffer(1e-6).covers(findings.plants.geometry[0])
+
+
 def test_a_clean_field_is_one_zero_rate_zone():
     findings = make_findings(8)
     clean = findings.plants.assign(disease_probability=0.01, unfamiliar=False)

@@ -1,0 +1,52 @@
+"""Times the vector maps, QGIS project and report on made-up findings.
+
+python benchmarks/maps.py [--large]    (--large adds 500,000 plants, and needs 1 GB of disk)
+"""
+
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+
+from harness import REPOSITORY, print_header, print_row
+
+sys.path.append(str(REPOSITORY / "tests"))
+
+from made_findings import make_findings, paint_rasters
+
+from survey.flight.settings import TreatmentSettings
+from survey.maps.write import write_maps
+
+# Places along a side of the field, and fronds a plant.
+CASES = [(18, 12), (70, 0), (134, 20)]
+LARGE_CASE = (717, 0)
+
+
+def peak_mb():
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def measure(side, fronds):
+    findings = make_findings(side, fronds=fronds, vertices=24)
+    if fronds:
+        findings = replace(findings, fronds=list(findings.fronds()).__iter__)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        paint_rasters(findings, folder)
+        Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
+        before_mb, started_s, cpu_started_s = peak_mb(), time.perf_counter(), time.process_time()
+        counts = write_maps(findings, folder, TreatmentSettings())
+        times_s = time.perf_counter() - started_s, time.process_time() - cpu_started_s
+        report_mb = (folder / "report.html").stat().st_size / 1e6
+    return f"{counts['plants']:,}", f"{counts['fronds']:,}", *times_s, round(peak_mb() - before_mb), report_mb
+
+
+if __name__ == "__main__":
+    print_header("Plants", "Fronds", "Seconds", "CPU seconds", "Extra MB", "Report MB")
+    for case in CASES + [LARGE_CASE] * ("--large" in sys.argv):
+        # A fresh process pays the first-use costs that a run pays.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            print_row(*pool.submit(measure, *case).result())
