@@ -1,4 +1,4 @@
-"""The sources of `train`, `predict`, `evaluate` and `bands`: spectra tables, folders of photos or cubes, and flights."""
+"""What `train`, `predict`, `evaluate` and `bands` read: spectra tables, folders of photos or cubes, and flights."""
 
 from __future__ import annotations
 

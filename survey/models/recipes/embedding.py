@@ -64,7 +64,7 @@ def _choose(study: Study, trial: Trial) -> Candidate:
     return trial.simplest(
         [
             row_candidate(
-                study, "embedding", name, rows, [standardise], heads[name], encoder=lambda: _network(study), **fitted
+                "embedding", name, rows, [standardise], heads[name], encoder=lambda: _network(study), **fitted
             )
             for name in study.allowed(CLASSIFIERS)
         ]
