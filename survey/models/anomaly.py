@@ -1,7 +1,7 @@
 """How unlike its neighbours or its block each plant is, in the ways that sick plants differ.
 
 Every sign is a ratio of bands, so dimmer light cancels, and counts in one direction only, so a plant that is greener
-than the rest is not flagged. What remains of size and shade is then regressed out.
+than the rest is not flagged. What remains of size and cloud is then regressed out.
 """
 
 import numpy as np
@@ -18,7 +18,10 @@ NOTABLE = 2.0
 UNUSUAL = 3.0
 ORDINARY = "like its neighbours"
 _LEAST_BLOCK = 30
-_LEAST_SPREAD = 0.006
+# Band ratios that differ by about a percent are within what light and mosaicking do.
+_LEAST_SPREAD = 0.011
+# No harmless cause may excuse more than this, or a patch that is stunted and yellow would pass as merely small.
+_MOST_EXPLAINED = 0.15
 _FIT_PLANTS = 20_000
 _CHUNK = 50_000
 _REGIONS_NM = {
@@ -52,9 +55,12 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
     blocks = pd.factorize(table["block"], use_na_sentinel=False)[0] if "block" in table else np.zeros(count, int)
     size = _filled(np.log(table["diameter_m"].to_numpy(float).clip(min=1e-6)))
     size -= np.median(size)
-    nuisances = _nuisances(size, regions["green"], neighbours)
-    # Few pixels, or part of a crown, give a less certain colour.
-    trust = np.exp(0.5 * size.clip(-1.5, 0)) * _filled(_column(table, "in_view", 1.0))
+    daylight = _neighbour_medians(regions["green"], neighbours)
+    # Size, marked smallness and cloud. Only dimming counts as cloud, since a yellow patch is bright.
+    nuisances = [size.clip(-0.3, 0.3), (size + 0.2).clip(-1, 0), (daylight - np.median(daylight)).clip(max=0.1)]
+    # Few pixels, a neighbour's shadow, or part of a crown give a less certain colour.
+    shade = (regions["green"] - daylight + 0.2).clip(-1, 0)
+    trust = np.exp(0.5 * (size.clip(-1.5, 0) + shade)) * _filled(_column(table, "in_view", 1.0))
     for sign, values in _signs(table, regions, bands).items():
         # Chlorophyll moves every ratio to the visible bands, so it is taken out of the near infrared's.
         hues = [regions["red"] - regions["green"], regions["blue"] - regions["green"]] if sign == _LOW_INFRARED else []
@@ -103,30 +109,28 @@ def _log_regions(spectra: np.ndarray, bands: Bands) -> dict[str, np.ndarray]:
     return {name: _filled(np.log(spectra[:, part].mean(1, float).clip(min=1e-3))) for name, part in regions.items()}
 
 
-def _nuisances(size: np.ndarray, brightness: np.ndarray, neighbours: np.ndarray) -> list[np.ndarray]:
-    """Smallness, cloud and shade. Only dimming counts, as yellow and dead plants are bright."""
-    around = _neighbour_medians(brightness, neighbours)
-    return [size.clip(-1, 0.5), (around - np.median(around)).clip(max=0.1), (brightness - around).clip(max=0)]
-
-
 def _residuals(values: np.ndarray, causes: list[np.ndarray]) -> np.ndarray:
     """What the causes don't explain, by a fit that gives no weight to the plants far on the sick side."""
-    design = np.column_stack([np.ones(len(values)), *(cause - np.median(cause) for cause in causes)])
+    if len(values) < _LEAST_BLOCK:
+        return values
     stride = -(-len(values) // _FIT_PLANTS)
-    fitted, target = design[::stride], values[::stride]
-    coefficients = np.zeros(design.shape[1])
-    coefficients[0] = np.median(target)
-    if len(values) >= _LEAST_BLOCK:
-        # A few odd plants must not be able to explain themselves away.
-        typical = (np.abs(fitted) <= 6 * np.quantile(np.abs(fitted), 0.75, axis=0) + 0.02).all(1)
-        ridge = np.diag([1e-9, *[1e-5 * len(target)] * len(causes)])
-        for _ in range(12):
-            errors = target - fitted @ coefficients
-            weights = typical * (1 - (errors / (3.5 * _healthy_spread(errors))) ** 2).clip(min=0) ** 2
-            coefficients += np.linalg.solve(
-                fitted.T * weights @ fitted + ridge, fitted.T @ (weights * errors) - ridge @ coefficients
-            )
-    return values - design @ coefficients
+    centred = [cause - np.median(cause[::stride]) for cause in causes]
+    design = np.column_stack([np.ones(len(values[::stride])), *(cause[::stride] for cause in centred)])
+    target = values[::stride] - np.median(values[::stride])
+    # A few odd plants must not be able to explain themselves away.
+    typical = (np.abs(design) <= 3 * np.quantile(np.abs(design), 0.9, axis=0) + 0.02).all(1)
+    ridge = 1e-5 * len(target) * np.eye(design.shape[1])
+    slopes = np.zeros(design.shape[1])
+    for turn in range(16):
+        errors = target - design @ slopes
+        scaled = errors / _healthy_spread(errors)
+        # Least absolute errors first, which needs no good start; then Tukey's weights, which drop the outliers.
+        weights = typical * (1 / np.hypot(1, scaled) if turn < 8 else (1 - (scaled / 3.5) ** 2).clip(min=0) ** 2)
+        slopes = np.linalg.solve(design.T * weights @ design + ridge, design.T @ (weights * target))
+    return values - sum(
+        (slope * cause).clip(-_MOST_EXPLAINED, _MOST_EXPLAINED)
+        for slope, cause in zip(slopes[1:], centred, strict=True)
+    )
 
 
 def _block_levels(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:

@@ -51,9 +51,12 @@ def simulate(
             f"a {sensor} mosaic can't be written as {layout}",
             "Use jpeg, tiled, striped or deflate for rgb; any layout but jpeg for multispectral and hyperspectral.",
         )
+    pixel_m = pixel_size_m or round(spec.diameter_m / _PIXELS_A_CROWN[spec.crop], 4)
+    if not (1 <= spec.diameter_m / pixel_m <= 1000 and np.isfinite([*shift_m, reflectance_step]).all()):
+        cause = f"plants {spec.diameter_m:g} m wide can't be drawn in pixels of {pixel_m:g} m, shifted by {shift_m}"
+        raise InputError(folder, cause, "Give finite numbers, and a pixel size that puts 1 to 1,000 across a plant.")
     claim_folder(folder)
     field = Field(spec)
-    pixel_m = pixel_size_m or round(spec.diameter_m / _PIXELS_A_CROWN[spec.crop], 4)
     grid = field.grid(pixel_m, shift_m)
     if sensor == "rgb":
         write_geotiff(folder / "ortho.tif", grid, lambda window: field.picture(window, pixel_m), layout)

@@ -1,10 +1,12 @@
 """What stands where in a simulated field, and in what health."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+
+from survey.core.errors import InputError
 
 Pattern = Literal["triangular", "square", "rows", "curved", "scattered"]
 
@@ -48,6 +50,16 @@ class FieldSpec:
     noise: float = 0.003
     day: int = 0
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.crop not in CROP_DEFAULTS or self.layout not in _ROW_PITCH:
+            remedy = f"Crops are {', '.join(CROP_DEFAULTS)}; patterns are {', '.join(_ROW_PITCH)}."
+            raise InputError("simulate", "the crop or the pattern is unknown", remedy)
+        if not all(np.isfinite(value) for value in astuple(self) if isinstance(value, float)):
+            raise InputError("simulate", "a size or a share is not a finite number", "Give plain numbers.")
+        if self.step_m < 0.05 * self.diameter_m:
+            cause = f"plants {self.diameter_m:g} m wide can't stand {self.step_m:g} m apart"
+            raise InputError("simulate", cause, "Give a wider --spacing or a smaller --plant-size.")
 
     @property
     def diameter_m(self) -> float:

@@ -1,0 +1,155 @@
+"""Accuracy of crowns, fronds, gaps and anomaly, from whole runs; and their cost on a large plant table.
+
+python benchmarks/crowns.py [simulated] [real] [speed]
+"""
+
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from harness import REAL_DATA, print_header, print_row, survey
+from rasterio.features import rasterize
+from scipy.spatial import cKDTree
+from sklearn.metrics import roc_auc_score
+
+from survey.core.bands import Bands
+from survey.models.anomaly import UNUSUAL, score_anomaly
+from survey.plants.gaps import find_gaps
+from survey.simulate.field import Field, FieldSpec
+from survey.simulate.flight import simulate
+
+SEED = 2027
+FLIGHTS = (
+    ("palms, RGB, 5.5 cm", FieldSpec("palm", seed=SEED), "rgb", 0.055),
+    ("palms, closed canopy, RGB, 11 cm", FieldSpec("palm", plant_size_m=10.5, spacing_m=9, seed=SEED), "rgb", 0.11),
+    ("palms, 5 bands, 15 cm, cloud", FieldSpec("palm", cloud=0.4, seed=SEED), "multispectral", 0.15),
+    ("palms, RGB, 20 cm", FieldSpec("palm", seed=SEED), "rgb", 0.2),
+    ("trees, 30 bands, 10 cm, cloud", FieldSpec("tree", cloud=0.4, seed=SEED), "hyperspectral", 0.1),
+    ("seedlings, RGB, 4 mm", FieldSpec("row", seed=SEED), "rgb", 0.004),
+)
+
+
+def xy(points):
+    return shapely.get_coordinates(points.geometry)
+
+
+def matched(out, truth, tolerance_m):
+    """The run's plants, and the truth with the id and anomaly of the plant found at each place."""
+    plants = gpd.read_file(out / "plants.geojson").to_crs(truth.crs)
+    centres = gpd.GeoSeries.from_xy(plants["lon"], plants["lat"], crs=4326).to_crs(truth.crs)
+    distances_m, nearest = cKDTree(xy(centres)).query(xy(truth))
+    plants["rank"] = plants["anomaly"].rank(ascending=False)
+    found = plants.loc[nearest, ["plant_id", "anomaly", "anomaly_reason", "rank"]].reset_index(drop=True)
+    return plants, truth.join(found[distances_m < tolerance_m])
+
+
+def crown_overlap(field, plants, pixel_m):
+    grid = field.grid(pixel_m)
+    outlined = rasterize(plants.geometry, grid.window.shape, transform=grid.transform) > 0
+    foliage = field.heights_m(grid.window, pixel_m) > 0.17 * field.spec.diameter_m
+    return float((outlined & foliage).sum() / (outlined | foliage).sum())
+
+
+def frond_agreement(out, truth):
+    if not (out / "fronds.geojson").exists():
+        return "-"
+    counts = truth["plant_id"].map(gpd.read_file(out / "fronds.geojson")["plant_id"].value_counts()).fillna(0)
+    return float((abs(counts - truth["fronds"]) <= 1).mean())
+
+
+def gap_agreement(out, flight, spec):
+    true = gpd.read_file(flight / "truth" / "truth.gpkg", layer="gaps")
+    found = gpd.read_file(out / "gaps.geojson").to_crs(true.crs)
+    hits = (cKDTree(xy(found)).query(xy(true))[0] < 0.5 * spec.step_m).sum()
+    return f"{hits} of {len(true)}, {max(len(found) - hits, 0)} false"
+
+
+def separation(truth, labels):
+    pair = truth[truth["label"].isin(["healthy", *labels])].dropna(subset="anomaly")
+    return float(roc_auc_score(pair["label"] != "healthy", pair["anomaly"]))
+
+
+def simulated(scratch):
+    print_header(
+        "Simulated, 500 plants", "Crown IoU", "Fronds within 1", "Gaps found",
+        "AUC, yellow or dead", "AUC, infected", "Healthy over 3",
+    )  # fmt: skip
+    for index, (name, spec, sensor, pixel_m) in enumerate(FLIGHTS):
+        flight, out = scratch / f"flight{index}", scratch / f"out{index}"
+        field = simulate(flight, spec.holding(500), sensor=sensor, bands=30, pixel_size_m=pixel_m, scouted=0)
+        survey("run", flight, "--out", out, "--crop", spec.crop)
+        truth = gpd.read_file(flight / "truth" / "truth.gpkg", layer="plants")
+        plants, truth = matched(out, truth, 0.3 * spec.diameter_m)
+        print_row(
+            name,
+            crown_overlap(field, plants, pixel_m),
+            frond_agreement(out, truth),
+            gap_agreement(out, flight, spec),
+            separation(truth, ["yellow", "dead"]),
+            "-" if sensor == "rgb" else separation(truth, ["infected"]),
+            float((truth.loc[truth["label"] == "healthy", "anomaly"] > UNUSUAL).mean()),
+        )
+
+
+def real(scratch):
+    print_header("Real flight", "Labelled", "Rank by anomaly", "Reason")
+    for name in ("oil_palm_block", "oil_palm_young"):
+        survey("run", REAL_DATA / "flights" / name, "--out", scratch / name, "--crop", "palm")
+        plants, truth = matched(scratch / name, gpd.read_file(REAL_DATA / "truth" / f"{name}.gpkg", layer="plants"), 3)
+        for palm in truth[truth["label"].isin(["yellow", "dead"])].itertuples():
+            rank = "not found" if np.isnan(palm.rank) else f"{palm.rank:.0f} of {len(plants)}"
+            print_row(name, palm.label, rank, palm.anomaly_reason)
+
+    print_header("Real planting", "Gaps as labelled", "Removed plants found as gaps")
+    for name in ("oil_palm_block", "oil_palm_young", "seedlings", "oil_palm_mature", "coconut"):
+        truth, area = (
+            gpd.read_file(REAL_DATA / "truth" / f"{name}.gpkg", layer=each) for each in ("plants", "scored_area")
+        )
+        crs, size_m = truth.estimate_utm_crs(), truth["diameter_m"].median()
+        places = xy(truth.to_crs(crs))
+        stand = "row" if name == "seedlings" else "palm", size_m, area.to_crs(crs).union_all().buffer(size_m / 2)
+        spacing_m = np.median(cKDTree(places).query(places, 3)[0][:, 1:])
+        inside = shapely.contains_xy(area.to_crs(crs).union_all(), places)
+        turns = np.random.default_rng(0).permutation(len(places)) % 20
+        hits = sum(
+            (
+                cKDTree(find_gaps(places[turns != turn], *stand)).query(places[inside & (turns == turn)])[0]
+                < spacing_m / 2
+            ).sum()
+            for turn in range(20)
+        )
+        print_row(name, len(find_gaps(places, *stand)), float(hits / inside.sum()))
+
+
+def speed(_):
+    spec = FieldSpec("tree").holding(500_000)
+    plants = Field(spec).plants
+    table = pd.DataFrame(
+        {"x_m": plants["x_m"], "y_m": plants["y_m"], "diameter_m": 2 * plants["radius_m"], "block": "a"}
+    )
+    spectra = np.random.default_rng(0).normal(0.2, 0.01, (len(table), 5)).astype(np.float32)
+    ground = shapely.box(0, 0, spec.width_m, spec.height_m)
+    steps = {
+        "anomaly": lambda: score_anomaly(table, spectra, Bands((475, 560, 668, 717, 842))),
+        "gaps": lambda: find_gaps(table[["x_m", "y_m"]].to_numpy(), "tree", spec.diameter_m, ground),
+    }
+    print_header("500,000 plants", "CPU seconds", "Peak of arrays, MB")
+    for name, step in steps.items():
+        tracemalloc.start()
+        started_s = time.process_time()
+        step()
+        print_row(name, time.process_time() - started_s, tracemalloc.get_traced_memory()[1] // 10**6)
+        tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    parts = {"simulated": simulated, "real": real, "speed": speed}
+    with tempfile.TemporaryDirectory() as folder:
+        for part in sys.argv[1:] or parts:
+            parts[part](Path(folder))
