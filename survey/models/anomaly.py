@@ -94,7 +94,7 @@ def _signs(table: pd.DataFrame, regions: dict[str, np.ndarray], bands: Bands) ->
         signs["drier"] = regions["water"] - regions["plateau"]
     index = main_index(bands)
     signs[_PALE_HEART] = _column(table, f"{index}_middle", 0.0) - _column(table, f"{index}_inner", 0.0)
-    signs[_YELLOWED] = 0.3 * np.sqrt(_column(table, "yellowed", 0.0) + 0.002)
+    signs[_YELLOWED] = 0.4 * np.sqrt(_column(table, "yellowed", 0.0) + 0.002)
     signs[_THIN] = -0.2 * _column(table, "foliage_cover", 1.0)
     return signs
 

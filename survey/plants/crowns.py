@@ -92,7 +92,7 @@ def outline_crowns(
     for index, neighbours in enumerate(_neighbours(centres, own, radii_m, crown_plan)):
         traits[:, index] = tracer.outline(index + 1, places[index], radii_m[own[index]], neighbours, outlines_m[index])
     # A crown too small to hold a pixel's centre still needs a spectrum.
-    for index in np.flatnonzero(traits[0] == 0):
+    for index in np.flatnonzero(traits[0] == 0).tolist():
         pixel = int(places[index, 0]), int(places[index, 1])
         tracer.labels[pixel], tracer.lit[pixel], tracer.zones[pixel] = index + 1, True, INNER
     corners = np.column_stack([centres.rows, centres.cols])[own, None] + outlines_m[:, :, None] * tracer.rays
@@ -114,7 +114,8 @@ def read_toned(working: Scene, window: Window, bands: list[int]) -> tuple[np.nda
     patch = working.read(window, bands)
     image = patch.reflectance()
     if working.bands.is_reflectance or patch.stored.dtype != np.uint8:
-        np.sqrt(np.fmax(image, 0, out=image), out=image)
+        # Compiled code indexes tables by these values, so none may be NaN or infinite.
+        np.sqrt(np.fmin(np.fmax(image, 0, out=image), 100, out=image), out=image)
     return image, np.require(patch.valid, requirements=["C", "W"])
 
 

@@ -29,7 +29,7 @@ def _colour(image: np.ndarray, row: int | np.uint64, col: int | np.uint64) -> tu
     """Two hues, the share of near infrared, and brightness."""
     red, green, blue = image[0, row, col], image[1, row, col], image[2, row, col]
     brightness = red + green + blue + _DARK
-    infrared = image[3, row, col] / (image[3, row, col] + brightness) if len(image) > 3 else np.float32(0)
+    infrared = image[3, row, col] / (image[3, row, col] + brightness) if len(image) > 3 else 0 * brightness
     return (green - red) / brightness, (green - blue) / brightness, infrared, brightness
 
 

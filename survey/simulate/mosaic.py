@@ -14,7 +14,7 @@ from survey.core.grid import Grid, Window
 REFLECTANCE_SCALE = 10_000
 ENVI_AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
 _TILE = 256
-_TILED = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE}
+_TILED: dict[str, object] = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE}
 TIFF_OPTIONS: dict[str, dict[str, object]] = {
     "tiled": _TILED,
     "striped": {},
@@ -38,6 +38,7 @@ def write_envi(path: Path, grid: Grid, pixels: Pixels, wavelengths_nm: Sequence[
             else:
                 file.write(np.ascontiguousarray(values.transpose(ENVI_AXES[interleave])).data)
     crs, transform = CRS(grid.crs), grid.transform
+    corner_and_pixel = f"{transform.c}, {transform.f}, {transform.a}, {-transform.e}"
     zone = (crs.utm_zone or "")[:-1]
     header = {
         "description": "{Simulated}",
@@ -49,7 +50,7 @@ def write_envi(path: Path, grid: Grid, pixels: Pixels, wavelengths_nm: Sequence[
         "data type": 12,
         "interleave": interleave,
         "byte order": 0,
-        "map info": f"{{UTM, 1, 1, {transform.c}, {transform.f}, {transform.a}, {-transform.e}, {zone}, North, WGS-84}}",
+        "map info": f"{{UTM, 1, 1, {corner_and_pixel}, {zone}, North, WGS-84}}",
         "coordinate system string": f"{{{crs.to_wkt('WKT1_ESRI')}}}",
         "reflectance scale factor": REFLECTANCE_SCALE,
         "wavelength units": "Nanometers",
