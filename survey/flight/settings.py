@@ -106,7 +106,7 @@ def load_settings(flight: Path, options: Mapping[str, Any] | None = None, root: 
     merged: dict[str, Any] = {}
     for folder in (root, flight if flight.is_dir() else flight.parent):
         if folder is not None and (path := settings_file(folder)):
-            merged = _overlay(merged, _checked(_read_toml(path), path, path.parent))
+            merged = _overlay(merged, _checked(_read_toml(path, is_root=folder is root), path, path.parent))
     return Settings.model_validate(_overlay(merged, _checked(options or {}, "options", Path.cwd())))
 
 
@@ -122,7 +122,7 @@ def settings_file(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path, is_root: bool) -> dict[str, Any]:
     text = read_text(path, SETTINGS_LIMIT_MB)
     try:
         values = tomllib.loads(text)
@@ -135,7 +135,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
             'Write one `key = value` a line: text in straight quotes (crop = "palm"), numbers with a decimal point '
             "(4.5), dates as 2027-01-14, and Windows paths in single quotes.",
         ) from None
-    if any(words(key) == ["scheduler"] for key in values):
+    if not is_root and any(words(key) == ["scheduler"] for key in values):
         cause = "it names a scheduler, and a file in a flight folder may not make survey reach the network"
         raise InputError(path, cause, "Remove the line and give --scheduler on the command line.")
     return values

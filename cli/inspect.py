@@ -1,0 +1,24 @@
+"""`survey inspect`."""
+
+import json
+from pathlib import Path
+
+import click
+
+
+@click.command("inspect")
+@click.argument("flight", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+def command(flight: Path, as_json: bool) -> None:
+    """Say what a flight holds, what is assumed and what is wrong.
+
+    FLIGHT is a folder, or one mosaic file. Only headers and a small sample of pixels are read.
+
+    \b
+    Example:
+      survey inspect flights/2027-01-14
+    """
+    from survey.pipeline.inspect import inspect
+
+    found = inspect(flight)
+    click.echo(json.dumps(found.as_json(), indent=2, allow_nan=False) if as_json else str(found))

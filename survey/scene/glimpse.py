@@ -1,0 +1,94 @@
+"""A small, fixed sample of stored values, from which to tell what they are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from survey.core.grid import Window
+from survey.flight.raster import Raster
+from survey.scene.validity import missing_values
+
+WINDOW_SHAPE = (8, 64)
+MAX_RASTERS = 12
+# Bytes that may be decoded for a sample, and values that may be searched before a raster is called empty.
+SAMPLE_BYTES = 64 << 20
+SEARCH_VALUES = 2_000_000_000
+# Steps of the plastic number's sequence, whose points cover a rectangle evenly however many are taken.
+_STEPS = np.array([0.7548776662466927, 0.5698402909980532])
+
+
+@dataclass(frozen=True, eq=False)
+class Glimpse:
+    """values: (stored bands, pixels) float64 of real pixels, NaN where one band lacks a value. There may be none.
+
+    fills: the values, black or white, that cover whole stretches of ground.
+    """
+
+    values: np.ndarray
+    fills: tuple[float, ...]
+
+
+def glimpse(rasters: Sequence[Raster], bands: Sequence[int]) -> Glimpse:
+    """Sample rasters of one kind."""
+    spread = [rasters[index] for index in np.unique(np.linspace(0, len(rasters) - 1, MAX_RASTERS).astype(int))]
+    values, fills = [], set()
+    for raster in chain(spread, (raster for raster in rasters if raster not in spread)):
+        if raster not in spread and values:
+            break
+        wanted = int(np.clip(SAMPLE_BYTES // _block_bytes(raster), 4, 48)) // len(spread) + 1
+        found = 0
+        for number, window in enumerate(sample_windows(raster, search=not values)):
+            pixels, seen_fills = _real_pixels(raster, window, bands)
+            fills |= seen_fills
+            if pixels.size:
+                values.append(pixels)
+                found += 1
+            # The corners show the fill; ground that is mostly empty needs more tries.
+            if (number >= 4 and found >= wanted) or (found and number >= 8 * wanted):
+                break
+    return Glimpse(np.concatenate(values, axis=1) if values else np.empty((len(bands), 0)), tuple(sorted(fills)))
+
+
+def sample_windows(raster: Raster, search: bool = False) -> Iterator[Window]:
+    """The corners, then windows spread evenly; then, to `search`, all of the raster."""
+    height, width = min(WINDOW_SHAPE[0], raster.height), min(WINDOW_SHAPE[1], raster.width)
+    count = int(np.clip(8 * SAMPLE_BYTES // _block_bytes(raster), 16, 400))
+    count = min(count, raster.height * raster.width // (height * width))
+    shares = np.vstack([(0, 0), (0, 1), (1, 0), (1, 1), (0.5 + np.arange(count)[:, None] * _STEPS) % 1])
+    for row, col in (shares * (raster.height - height, raster.width - width)).astype(int).tolist():
+        yield Window(row, col, height, width)
+    if search:
+        rows, cols = raster.block_shape
+        side = max(int((4e6 / len(raster.bands)) ** 0.5), 1)
+        across = -(-side // cols) * cols
+        down = -(-(side * side) // (across * rows)) * rows
+        budget = range(SEARCH_VALUES // (down * across * len(raster.bands)) + 1)
+        yield from (window for _, window in zip(budget, raster.window.split(down, across), strict=False))
+
+
+def _block_bytes(raster: Raster) -> int:
+    rows, cols = np.maximum(raster.block_shape, WINDOW_SHAPE)
+    return int(rows) * int(cols) * len(raster.bands) * raster.dtype.itemsize
+
+
+def _real_pixels(raster: Raster, window: Window, bands: Sequence[int]) -> tuple[np.ndarray, set[float]]:
+    stored, shown = raster.read(window, bands)
+    if not shown.any():
+        return np.empty((len(bands), 0)), set()
+    white = [np.iinfo(raster.dtype).max] if raster.dtype.kind in "iu" else []
+    fills = set()
+    # A cube may have a constant band or two, so most bands being filled is enough.
+    most = len(bands) - len(bands) // 8
+    for fill in {0, *white, *([] if raster.nodata is None else [raster.nodata])}:
+        with np.errstate(over="ignore"):
+            filled = shown & ((stored == fill).sum(axis=0, dtype=np.uint16) >= most)
+        if fill != raster.nodata and filled.mean() >= 0.25:
+            fills.add(float(fill))
+        shown &= ~filled
+    stored = stored[:, shown]
+    stored = stored[:, :: max(stored.shape[1] // 2048, 1)]
+    missing = missing_values(stored, raster.nodata)
+    with np.errstate(invalid="ignore"):
+        return np.where(missing, np.nan, stored.astype(float))[:, ~missing.all(axis=0)], fills

@@ -1,0 +1,63 @@
+"""Surface and terrain models: heights on a grid of their own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from survey.core.errors import InputError
+from survey.core.grid import Grid, Window
+from survey.flight.gdal_files import OpenFiles
+from survey.flight.rasters import open_raster
+from survey.flight.settings import Settings
+from survey.scene.assemble import check_position, placed, with_alpha
+from survey.scene.base import Scene
+from survey.scene.mosaic import MosaicScene, plain_band
+from survey.scene.placing import enclosing, locate
+
+# The side of the pieces in which heights are resampled, in the pixels of whichever grid is finer.
+PIECE_SIDE = 512
+
+
+def open_surface(paths: Sequence[Path], settings: Settings | None = None) -> MosaicScene:
+    """One file of heights in metres, or its tiles, as a scene with one band."""
+    open_files = OpenFiles()
+    rasters = [with_alpha(placed(open_raster(path, open_files), settings or Settings())) for path in paths]
+    for raster in rasters:
+        if len(raster.value_bands) > 1 or raster.dtype != rasters[0].dtype:
+            raise InputError(
+                raster.path, "it is not one band of heights", "Export the heights, not a coloured picture."
+            )
+    check_position(rasters[0])
+    return MosaicScene.of(rasters, plain_band(rasters[0]))
+
+
+def read_heights_m(surface: Scene, grid: Grid, window: Window) -> np.ndarray:
+    """(rows, cols) float32 heights at the pixel centres of a window of any grid, NaN where unknown.
+
+    Heights are bilinear over the valid neighbours, and the same in whichever window a pixel is read.
+    """
+    heights = np.full(window.shape, np.nan, np.float32)
+    coarser_by = max(grid.mean_pixel_size_m / surface.grid.mean_pixel_size_m / 4, 1)
+    side = max(int(PIECE_SIDE / coarser_by), 1)
+    for piece in () if window.is_empty else window.split(side, side):
+        rows, cols = (np.nan_to_num(axis - 0.5, nan=-9).clip(-9, 2e9) for axis in locate(surface.grid, grid, piece))
+        top, left = np.floor(rows).astype(np.intp), np.floor(cols).astype(np.intp)
+        needed = enclosing(top, left).padded(1).intersection(surface.grid.window.padded(2))
+        if needed.intersection(surface.grid.window).is_empty:
+            continue
+        patch = surface.read(needed)
+        values, known = patch.reflectance()[0].ravel(), patch.valid.ravel()
+        down, across = (rows - top).astype(np.float32), (cols - left).astype(np.float32)
+        corner = (top - needed.row).clip(0, needed.height - 2) * needed.width + (left - needed.col).clip(
+            0, needed.width - 2
+        )
+        total, weight = np.zeros(piece.shape, np.float32), np.zeros(piece.shape, np.float32)
+        for row_step, row_share in ((0, 1 - down), (needed.width, down)):
+            for col_step, col_share in ((0, 1 - across), (1, across)):
+                neighbour = corner + (row_step + col_step)
+                share = row_share * col_share * known[neighbour]
+                total += share * values[neighbour]
+                weight += share
+        np.divide(total, weight, out=heights[piece.within(window)], where=weight >= 0.25)
+    return heights
