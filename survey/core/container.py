@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import math
 import threading
@@ -9,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +69,7 @@ class Graph:
                     self._session = _open_session(self.onnx_bytes)
                     self._input_name = self._session.get_inputs()[0].name
             return self._session.run(None, {self._input_name: values})
-        except Exception as error:  # The errors of onnx and onnxruntime share no narrower base.
+        except Exception as error:  # The errors of onnxruntime share no narrower base.
             if self.source is None or isinstance(error, InputError | MemoryError):
                 raise
             raise InputError(self.source, f"its network is damaged ({str(error)[:200]})", _REMEDY) from error
@@ -121,6 +123,18 @@ def read_container(path: Path, kind: str, shipped: bool = False) -> Container:
     return Container(description, {name.removesuffix(".onnx"): Graph(data, source) for name, data in members.items()})
 
 
+@cache
+def onnx_messages() -> Any:
+    """ONNX's protobuf classes. Their module is loaded alone, since importing the whole package takes a second."""
+    package = importlib.util.find_spec("onnx")
+    assert package and package.origin
+    spec = importlib.util.spec_from_file_location("onnx.onnx_ml_pb2", Path(package.origin).with_name("onnx_ml_pb2.py"))
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def _unpack(path: Path) -> dict[str, bytes]:
     too_large = InputError(path, f"it unpacks to more than any model does ({MAX_UNPACKED_BYTES >> 20} MB)", _REMEDY)
     if path.stat().st_size > MAX_UNPACKED_BYTES + 2**20:
@@ -147,11 +161,10 @@ def _refuse_constant(name: str) -> float:
 
 def _vetted_outline(onnx_bytes: bytes, source: str) -> bytes:
     """The graph without its weights, once it is known to hold nothing but arithmetic."""
-    import onnx
     from google.protobuf.message import DecodeError
 
     try:
-        model = onnx.load_model_from_string(onnx_bytes)
+        model = onnx_messages().ModelProto.FromString(onnx_bytes)
     except DecodeError as error:
         raise InputError(source, "its network is damaged", _REMEDY) from error
     graph = model.graph
@@ -167,36 +180,40 @@ def _vetted_outline(onnx_bytes: bytes, source: str) -> bytes:
         raise InputError(source, "its network is not of a form that survey writes", _REMEDY)
     if not 0 < len(graph.node) <= MAX_NODES:
         raise InputError(source, f"its network is empty or has more than {MAX_NODES} steps", _REMEDY)
-    for tensor in graph.initializer:
-        if len(tensor.raw_data) > 1024:
-            tensor.ClearField("raw_data")
-    # Shapes that the file declares are not to be believed.
-    graph.ClearField("value_info")
-    graph.ClearField("output")
+    for tensor in [tensor for tensor in graph.initializer if len(tensor.raw_data) > 1024]:
+        declared = graph.input.add(name=tensor.name).type.tensor_type
+        declared.elem_type = tensor.data_type
+        for side in tensor.dims:
+            declared.shape.dim.add(dim_value=side)
+        tensor.Clear()
+    small = [tensor for tensor in graph.initializer if tensor.name]
+    # Shapes that the file declares are not to be believed. As outputs, all of them get inferred.
+    for part in ("initializer", "value_info", "output"):
+        graph.ClearField(part)
+    graph.initializer.extend(small)
+    for name in (name for node in graph.node if node.op_type != "Constant" for name in node.output if name):
+        graph.output.add(name=name)
     return model.SerializeToString()
 
 
 def _largest_tensor(outline: bytes, input_shape: tuple[int, ...]) -> float:
     """How many values the graph's largest intermediate holds for an input of this shape; infinite if unknowable."""
-    import onnx
-
-    model = onnx.load_model_from_string(outline)
+    model = onnx_messages().ModelProto.FromString(outline)
     for dimension, size in zip(model.graph.input[0].type.tensor_type.shape.dim, input_shape, strict=True):
         dimension.dim_value = size
-    sizes = {
-        value.name: math.prod(side.dim_value if side.HasField("dim_value") else math.inf for side in shape.dim)
-        for value in onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
-        if value.type.tensor_type.HasField("shape")
-        for shape in [value.type.tensor_type.shape]
-    }
-    return max(sizes.get(name, math.inf) for node in model.graph.node for name in node.output if name)
+    # An unknown rank reads as an empty shape.
+    shapes = [value.shape or [None] for value in _open_session(model.SerializeToString(), to_run=False).get_outputs()]
+    return max(math.prod(side if isinstance(side, int) else math.inf for side in shape) for shape in shapes)
 
 
-def _open_session(onnx_bytes: bytes) -> Any:
+def _open_session(onnx_bytes: bytes, to_run: bool = True) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
+    if not to_run:
+        # Optimising would already compute whatever depends on constants alone.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.load_model_format", "ONNX")
-    return onnxruntime.InferenceSession(onnx_bytes, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(onnx_bytes, options, providers=["CPUExecutionProvider"], enable_fallback=0)

@@ -18,7 +18,6 @@ def one_index_baseline(trial: Trial) -> dict[str, Any]:
     columns = indices(study.spectra, study.bands) or {"brightness": log_spectra(study.spectra).mean(1)}
     candidates = [
         row_candidate(
-            study,
             "index",
             "lda",
             Rows.one_each(np.nan_to_num(values, posinf=0, neginf=0)[:, None]),

@@ -5,7 +5,7 @@ import numpy as np
 from survey.models.classes import Classes
 
 # Folds share their training data, which widens the statistic's spread under luck, so the usual 1.6 would not do.
-CHANCE_Z = 3.2
+CHANCE_Z = 3.0
 
 
 def chance_z(classes: Classes, targets: np.ndarray, probabilities: np.ndarray, groups: np.ndarray) -> float:

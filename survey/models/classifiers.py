@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from survey.features.selection import class_means, partial_least_squares, spread
-from survey.models.net import Net
+from survey.models.net import INT64, Net
 
 Scaler = Callable[[Net, np.ndarray], np.ndarray]
 Classifier = Callable[[Net, np.ndarray, np.ndarray], None]
@@ -145,7 +145,7 @@ def forest(tree_count: int) -> Classifier:
         tables = [net.constant(table) for table in (np.maximum(columns, 0), rounded, lefts, rights)]
         rows = net.head
         net.then("MatMul", np.zeros((values.shape[1], 1)))
-        net.then("Cast", to=7)
+        net.then("Cast", to=INT64)
         nodes = net.then("Add", roots)
         for _ in range(max(tree.max_depth for tree in trees)):
             column, limit, left, right = (net.add("Gather", table, nodes) for table in tables)
@@ -209,7 +209,7 @@ def _write_scores(net: Net, weights: np.ndarray, biases: np.ndarray) -> None:
 
 def _write_mean_share(net: Net, shares: np.ndarray, voters: str) -> None:
     net.add("Gather", shares, voters)
-    net.then("ReduceMean", axes=[1], keepdims=0)
+    net.then("ReduceMean", [1], keepdims=0)
     _write_log(net)
 
 

@@ -1,12 +1,16 @@
 """Writing ONNX graphs a step at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from survey.core.container import Graph
+from survey.core.container import Graph, onnx_messages
 
-_OPSET, _IR_VERSION = 17, 8
+# ONNX's numbers for the types that `Cast` makes.
+FLOAT, INT64, DOUBLE = 1, 7, 11
+_TYPES = {"float32": FLOAT, "int64": INT64, "float64": DOUBLE}
+_OPSET, _IR_VERSION = 20, 9
 
 
 class Net:
@@ -37,14 +41,24 @@ class Net:
         return name
 
     def graph(self) -> Graph:
-        from onnx import TensorProto, helper, numpy_helper
-
-        graph = helper.make_graph(
-            [helper.make_node(*node, **attributes) for *node, attributes in self._nodes],  # type: ignore[arg-type]
-            "survey",
-            [helper.make_tensor_value_info("rows", TensorProto.FLOAT, ["count", *self._row_shape])],
-            [helper.make_tensor_value_info(self.head, TensorProto.FLOAT, None)],
-            [numpy_helper.from_array(array, name) for name, array in self._constants.items()],
-        )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+        model = onnx_messages().ModelProto(ir_version=_IR_VERSION, opset_import=[{"version": _OPSET}])
+        graph = model.graph
+        graph.name = "survey"
+        shape = {"dim": [{"dim_param": "count"}, *({"dim_value": side} for side in self._row_shape)]}
+        graph.input.add(name="rows", type={"tensor_type": {"elem_type": FLOAT, "shape": shape}})
+        graph.output.add(name=self.head, type={"tensor_type": {"elem_type": FLOAT}})
+        for name, array in self._constants.items():
+            content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+            graph.initializer.add(name=name, dims=array.shape, data_type=_TYPES[array.dtype.name], raw_data=content)
+        for operator, inputs, outputs, attributes in self._nodes:
+            listed = [{"name": name, **_attribute(value)} for name, value in attributes.items()]
+            graph.node.add(op_type=operator, input=inputs, output=outputs, attribute=listed)
         return Graph(model.SerializeToString())
+
+
+def _attribute(value: float | str | Sequence[int]) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"type": "STRING", "s": value.encode()}
+    if isinstance(value, Sequence):
+        return {"type": "INTS", "ints": value}
+    return {"type": "FLOAT", "f": value} if isinstance(value, float) else {"type": "INT", "i": value}

@@ -112,7 +112,6 @@ class Rows:
 
 
 def row_candidate(
-    study: Study,
     recipe: str,
     name: str,
     rows: Rows,

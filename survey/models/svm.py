@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from survey.models.classifiers import Classifier, balanced_draw, fit_quietly
-from survey.models.net import Net
+from survey.models.net import DOUBLE, FLOAT, Net
 
 _DEGREES = {"svm-linear": 1, "svm-quadratic": 2, "svm-cubic": 3}
 _SCALES = {"svm-fine-gaussian": 0.25, "svm-medium-gaussian": 1.0, "svm-coarse-gaussian": 4.0}
 KERNELS = (*_DEGREES, *_SCALES)
 _MAX_ITERATIONS_A_ROW = 100
-# Smaller Gaussian terms would be denormal numbers, which some processors multiply a hundred times more slowly.
-_LEAST_EXPONENT = 30.0
+# A narrow Gaussian would reach denormal numbers, which some processors multiply a hundred times more slowly.
+_LEAST_EXPONENT = -50.0
 # Beyond twice the margin a row is no surer, and a glint must not outvote the rest of its crown.
 _SURE_MARGIN = 2.0
-_FLOAT, _DOUBLE = 1, 11
 
 
 def preset(kernel: str, column_count: int) -> Any:
@@ -50,30 +49,51 @@ def write_decisions(net: Net, machine: Any) -> None:
     """Append a fitted SVC's one-against-one `decision_function`, as (rows, pairs of classes)."""
     vectors, coefficients = machine.support_vectors_, _pair_coefficients(machine)
     if machine.kernel == "linear":
-        net.then("Gemm", (coefficients @ vectors).T, machine.intercept_)
-        return
-    # The kernel is laid out (vectors, rows), which makes the sum over vectors a product of long rows.
-    if machine.kernel == "rbf":
-        rows, gamma = net.head, machine.gamma
-        squares = net.then("ReduceSumSquare", axes=[1])
-        net.then("Mul", 0.0)
-        net.add("Concat", rows, squares, net.then("Add", 1.0), axis=1)
-        offsets = _LEAST_EXPONENT - gamma * (vectors**2).sum(1)
-        net.add(
-            "Gemm", np.column_stack([2 * gamma * vectors, np.full(len(vectors), -gamma), offsets]), net.head, transB=1
-        )
-        net.then("Relu")
-        net.add("MatMul", coefficients * np.exp(-_LEAST_EXPONENT), net.then("Exp"))
+        net.then("MatMul", (coefficients @ vectors).T)
+    elif machine.kernel == "rbf":
+        _write_gaussian(net, vectors, coefficients, machine.gamma)
+    elif machine.degree == 2 and len(coefficients) * vectors.shape[1] <= 4 * len(vectors):
+        _write_quadratic_form(net, vectors, coefficients)
     else:
-        # Polynomial terms are huge and nearly cancel, which single precision cannot follow.
-        rows = net.then("Cast", to=_DOUBLE)
-        base = net.add("Gemm", net.constant(vectors, float), rows, net.constant([1], float), transB=1)
-        for _ in range(machine.degree - 1):
-            net.then("Mul", base)
-        net.add("MatMul", net.constant(coefficients, float), net.head)
-        net.then("Cast", to=_FLOAT)
-    net.then("Transpose")
+        _write_polynomial(net, vectors, coefficients, machine.degree)
     net.then("Add", machine.intercept_)
+
+
+def _write_gaussian(net: Net, vectors: np.ndarray, coefficients: np.ndarray, gamma: float) -> None:
+    """The kernel is laid out (vectors, rows), which makes the sum over vectors a product of long rows."""
+    # With the classes mixed, the running sum stays small and loses no digits.
+    order = np.random.default_rng(0).permutation(len(vectors))
+    vectors, coefficients, rows = vectors[order], coefficients[:, order], net.head
+    squares = net.then("ReduceSumSquare", [1])
+    net.then("Mul", 0.0)
+    net.add("Concat", rows, squares, net.then("Add", 1.0), axis=1)
+    factors = gamma * np.column_stack([2 * vectors, -np.ones(len(vectors)), -(vectors**2).sum(1)])
+    net.add("Gemm", factors, net.head, transB=1)
+    if gamma * vectors.shape[1] > 2:
+        net.then("Clip", _LEAST_EXPONENT)
+    net.add("MatMul", coefficients, net.then("Exp"))
+    net.then("Transpose")
+
+
+def _write_quadratic_form(net: Net, vectors: np.ndarray, coefficients: np.ndarray) -> None:
+    """The sum of a (1 + x.v)^2 is x.(Ax + b), whatever the number of vectors, since each pair's a sum to zero."""
+    rows = net.head
+    forms = np.hstack([vectors.T * pair @ vectors for pair in coefficients])
+    net.then("Gemm", forms, 2 * (coefficients @ vectors).ravel())
+    products = net.then("Reshape", [0, len(coefficients), vectors.shape[1]])
+    net.add("Mul", products, net.add("Unsqueeze", rows, [1]))
+    net.then("ReduceSum", [2], keepdims=0)
+
+
+def _write_polynomial(net: Net, vectors: np.ndarray, coefficients: np.ndarray, degree: int) -> None:
+    # The terms are huge and nearly cancel, which single precision cannot follow.
+    rows = net.then("Cast", to=DOUBLE)
+    base = net.add("Gemm", net.constant(vectors, float), rows, net.constant([1], float), transB=1)
+    for _ in range(degree - 1):
+        net.then("Mul", base)
+    net.add("MatMul", net.constant(coefficients, float), net.head)
+    net.then("Cast", to=FLOAT)
+    net.then("Transpose")
 
 
 def _pair_coefficients(machine: Any) -> np.ndarray:
@@ -96,4 +116,4 @@ def _write_worst_duels(net: Net, class_count: int) -> None:
     duels = np.array([np.flatnonzero((pairs == target).any(1)) for target in range(class_count)])
     net.then("Gather", duels, axis=1)
     net.then("Mul", np.where(pairs[duels, 0] == np.arange(class_count)[:, None], 1.0, -1.0))
-    net.then("ReduceMin", axes=[2], keepdims=0)
+    net.then("ReduceMin", [2], keepdims=0)

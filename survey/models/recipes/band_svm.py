@@ -30,10 +30,10 @@ MOST_BANDS, FEWEST_BANDS = 35, 5
 GOOD_ACCURACY = 0.85
 _SPECTRA_A_SAMPLE, _SPECTRA_IN_ALL = 40, 30_000
 _LEAST_LIGHT = 1e-4
-# What maps a million pixels a second. Polynomial kernels run in double precision, and so get fewer.
-_MAX_VECTORS = dict.fromkeys(KERNELS[1:3], 130) | dict.fromkeys(KERNELS[3:], 400)
+# What maps a million pixels a second. The cubic kernel runs in double precision, and so gets fewer.
+_MAX_VECTORS = {"svm-cubic": 160} | dict.fromkeys(KERNELS[3:], 350)
 # Kernels from the quickest to predict with, which is how ties are broken.
-_BY_COST = ("svm-linear", *reversed(KERNELS[3:]), *KERNELS[1:3])
+_BY_COST = (*KERNELS[:2], *reversed(KERNELS[2:]))
 
 
 def halving_steps(band_count: int, all_are_good: Callable[[int], bool]) -> list[int]:

@@ -20,7 +20,6 @@ def linear_candidates(study: Study, recipe: str, classifiers: dict[str, Classifi
     """Each classifier on log spectra without their brightness; indoors, where light is steady, also with it."""
     return [
         row_candidate(
-            study,
             recipe,
             recipe,
             study.memo(("log spectra", level), lambda level=level: Rows.one_each(_logs(study.spectra, level))),  # type: ignore[misc]

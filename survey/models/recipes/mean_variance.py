@@ -67,7 +67,6 @@ def _candidate(study: Study, name: str, single_pixels: bool = False) -> Candidat
     count = _DRAWS if study.has_images else 1
     rows = study.memo(extract, lambda: Rows.gather(extract(sample, options)[:count] for sample in study.samples()))
     return row_candidate(
-        study,
         "mean-variance",
         name,
         rows,

@@ -80,8 +80,7 @@ def _candidates(study: Study) -> list[Candidate]:
         names = ["lda"] if study.quick else ["lda", "svm-linear", "svm-quadratic"]
     fitted: dict[str, Any] = {"options": options, "band_indices": colour, "shade_proof": study.outdoors}
     return [
-        row_candidate(study, "texture", name, rows, [min_max], classifiers[name], "", _MAX_ROWS, **fitted)
-        for name in names
+        row_candidate("texture", name, rows, [min_max], classifiers[name], "", _MAX_ROWS, **fitted) for name in names
     ]
 
 
