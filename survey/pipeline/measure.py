@@ -14,12 +14,13 @@ from survey.core.errors import InputError
 from survey.core.grid import Grid, Window, reproject
 from survey.features.indices import indices
 from survey.flight.settings import Settings
+from survey.maps.layers import block_names
 from survey.models.anomaly import score_anomaly
 from survey.pipeline.execute import Runner
 from survey.pipeline.measured import NO_PLANT, MeasuredField
 from survey.pipeline.scratch import TileStore, unpack_polygons
 from survey.pipeline.tiles import COLUMN_PREFIX, CentreJob, CrownJob, TilePlants, find_tile_centres, measure_tile
-from survey.pipeline.working import WorkingScene, fill
+from survey.pipeline.working import Glimpse, WorkingScene, fill
 from survey.plants.centres import Centres
 from survey.plants.crowns import plan_crowns
 from survey.plants.fronds import fronds_resolved
@@ -44,14 +45,12 @@ def measure(flight: Flight, settings: Settings, runner: Runner, scratch: Path) -
     if not glimpse.valid.any():
         raise InputError(flight.path, "the imagery has no valid pixel", "Check its nodata value, mask and alpha band.")
     flown = glimpse.flown(working.grid)
-    blocks = flight.boundary
-    if blocks is None:
-        blocks = gpd.GeoDataFrame({"block": [WHOLE_FLIGHT]}, geometry=[flown], crs=working.grid.crs)
+    blocks = _blocks(flight.boundary, flown, glimpse, working)
 
     tiles = list(working.grid.window.split(*_tile_shape(working, settings.tile_size)))
     centre_job = CentreJob(working, flight.surface, plan, TileStore(scratch / "centres"))
     centres = Centres.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
-    centre_blocks = _block_names(working.grid.to_world(centres.rows, centres.cols), flight.boundary)
+    centre_blocks = _block_names(centres, working.grid, flight.boundary)
 
     [crown_plan] = runner.here("plan", [lambda: plan_crowns(working, flight.surface, plan)])
     with_fronds, notes = _wants_fronds(plan, working.grid, settings)
@@ -115,15 +114,21 @@ def _wants_fronds(plan: PlantPlan, grid: Grid, settings: Settings) -> tuple[bool
     return False, [f"Pixels of {100 * grid.mean_pixel_size_m:.0f} cm are too coarse for fronds, so none are written."]
 
 
-def _block_names(xy: tuple[np.ndarray, np.ndarray], boundary: gpd.GeoDataFrame | None) -> np.ndarray:
-    """The block of each point: None outside the boundary, and the first where blocks overlap."""
+def _block_names(centres: Centres, grid: Grid, boundary: gpd.GeoDataFrame | None) -> np.ndarray:
     if boundary is None:
-        return np.full(len(xy[0]), WHOLE_FLIGHT, object)
-    names = np.full(len(xy[0]), None, object)
-    blocks, points = shapely.STRtree(shapely.points(*xy)).query(boundary.geometry.to_numpy(), predicate="intersects")
-    points, first = np.unique(points, return_index=True)
-    names[points] = boundary["block"].to_numpy()[blocks[first]]
-    return names
+        return np.full(len(centres), WHOLE_FLIGHT, object)
+    return block_names(shapely.points(*grid.to_world(centres.rows, centres.cols)), boundary)
+
+
+def _blocks(
+    boundary: gpd.GeoDataFrame | None, flown: shapely.Geometry, glimpse: Glimpse, working: WorkingScene
+) -> gpd.GeoDataFrame:
+    """With indices of the whole ground, which also describe closed or ripe plots where no plant can be outlined."""
+    blocks = boundary
+    if blocks is None:
+        blocks = gpd.GeoDataFrame({"block": [WHOLE_FLIGHT]}, geometry=[flown], crs=working.grid.crs)
+    ground = indices(glimpse.mean_spectra(blocks.geometry.to_numpy(), working.grid), working.bands)
+    return blocks.assign(**{f"ground_{name}": values for name, values in ground.items()})
 
 
 def _share_out(

@@ -86,7 +86,10 @@ def _pixel_bands(predictor: Predictor, by_class: np.ndarray) -> list[np.ndarray]
 
 def _true_colour(field: MeasuredField) -> Painter:
     working, glimpse = field.job.working, field.glimpse
-    white = max(float(np.percentile(glimpse.colour.max(axis=0)[glimpse.valid], WHITE_PERCENTILE)), 1e-6)
+    white = max(
+        float(np.percentile(glimpse.values[list(working.bands.colour)].max(axis=0)[glimpse.valid], WHITE_PERCENTILE)),
+        1e-6,
+    )
     curve = np.rint(np.linspace(0, 1, 256) ** (1 / DISPLAY_GAMMA) * 255).astype(np.uint8)
 
     def paint(window: Window) -> np.ndarray:

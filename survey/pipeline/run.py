@@ -16,6 +16,8 @@ import rasterio
 from survey import __version__
 from survey.core.errors import InputError
 from survey.flight.settings import Settings, load_settings
+from survey.maps.incidence import is_flagged
+from survey.maps.treatment import diseases_to_treat
 from survey.maps.write import write_maps
 from survey.pipeline.decide import Decision, check_inputs, decide
 from survey.pipeline.execute import Progress, Runner, open_runner
@@ -79,6 +81,8 @@ def refuse_inside(out: Path, flight: Path) -> None:
 def _write(field: MeasuredField, decision: Decision, settings: Settings, output: OutputFolder) -> dict[str, Any]:
     runner, findings, predictor = field.runner, decision.findings, None
     if decision.model is not None:
+        # Refuses a mistyped disease before the rasters are painted.
+        diseases_to_treat(decision.model.disease_classes, settings.treatment)
         predictor = decision.model.bind(field.bands, field.pixel_size_m, findings.name)
     if field.job.fronds is not None and len(findings.plants):
         findings = replace(findings, fronds=partial(frond_batches, field, findings.plants, predictor))
@@ -107,7 +111,7 @@ def _record(
     runner: Runner,
 ) -> dict[str, Any]:  # fmt: skip
     findings, grid = decision.findings, field.grid
-    likely = int((findings.plants["disease_probability"] >= 0.5).sum()) if findings.recipe else None
+    likely = int(is_flagged(findings.plants).sum()) if findings.recipe else None
     versions = {"survey": __version__, "python": platform.python_version(), "gdal": rasterio.__gdal_version__}
     versions |= {module.__name__: module.__version__ for module in (np, rasterio, gpd, onnxruntime)}
     return {

@@ -15,6 +15,10 @@ def summary_lines(result: RunResult) -> list[str]:
         lines.append(f"Disease is more likely than not in {likely:,} plants ({record['recipe']}, {origin}).")
     else:
         lines.append("No disease model: plants are ranked by anomaly. Fill in to_scout.csv to train one.")
+    lines += [
+        f"{zones['file']} treats {zones['treated_ha']:.2f} ha, {zones['saved_share']:.0%} less than spraying everything."
+        for zones in counts.get("treatment", ())
+    ]
     lines += [f"Assumed: {assumption}" for assumption in record["assumptions"]]
     lines += [f"Note: {note}" for note in record["notes"]]
     lines += [f"Your edited file is kept as {path}" for path in result.moved_aside]

@@ -14,13 +14,14 @@ from affine import Affine
 
 from survey.core.bands import Bands
 from survey.core.grid import Grid, Window
+from survey.features.sums import means
 from survey.pipeline.execute import Runner
 from survey.pipeline.scratch import TileStore
 from survey.scene.base import Patch, Scene, chunk_shape, read_reduced
 
 # Up to this many bands are all kept, so that colour and multispectral flights are read only once.
 MAX_BANDS_KEPT_WHOLE = 6
-GLIMPSE_SIDE_PIXELS = 1500
+GLIMPSE_SIDE_PIXELS = 1200
 SPECK_PIXELS = 16
 
 
@@ -89,9 +90,9 @@ class WorkingScene:
 
 @dataclass(frozen=True, eq=False)
 class Glimpse:
-    """Every `stride`-th pixel of the working scene: (3, rows, cols) red, green and blue, and validity."""
+    """Every `stride`-th pixel of the working scene: (bands, rows, cols) reflectance, and validity."""
 
-    colour: np.ndarray
+    values: np.ndarray
     valid: np.ndarray
     stride: int
 
@@ -105,6 +106,14 @@ class Glimpse:
         outline = shapely.make_valid(outline.simplify(self.stride)) & shapely.box(0, 0, grid.width, grid.height)
         return to_world(shapely.buffer(outline, 0), grid)
 
+    def mean_spectra(self, areas: np.ndarray, grid: Grid) -> np.ndarray:
+        """(areas, bands) over all valid ground in each area, planted or not; NaN where there is none."""
+        numbered = [(area, number) for number, area in enumerate(areas, 1) if not area.is_empty][::-1]
+        transform = grid.reduced(self.stride).transform
+        labels = rasterio.features.rasterize(numbered, self.valid.shape, transform=transform, dtype="int32")[self.valid]
+        planes = [*(plane[self.valid] for plane in self.values), None]
+        return means(np.column_stack([np.bincount(labels, plane, len(areas) + 1)[1:] for plane in planes]))
+
 
 def to_world(geometry: np.ndarray | shapely.Geometry, grid: Grid) -> np.ndarray | shapely.Geometry:
     """From x = column and y = row to the grid's CRS."""
@@ -115,11 +124,11 @@ def fill(working: WorkingScene, runner: Runner) -> Glimpse:
     """Read the flight into the working scene."""
     stride, cells = _glimpse_stride(working.grid), working.cells
     shape = working.grid.reduced(stride).window.shape
-    colour, valid = np.zeros((3, *shape), np.float32), np.zeros(shape, bool)
+    values, valid = np.zeros((len(working.bands), *shape), np.float32), np.zeros(shape, bool)
     for cell, patch in zip(cells, runner.map("read", _fill_cell, working, cells), strict=True):
         place = Window(-(-cell.row // stride), -(-cell.col // stride), *patch.valid.shape).within(Window(0, 0, *shape))
-        colour[:, *place], valid[place] = patch.reflectance(), patch.valid
-    return Glimpse(colour, valid, stride)
+        values[:, *place], valid[place] = patch.reflectance(), patch.valid
+    return Glimpse(values, valid, stride)
 
 
 def _glimpse_stride(grid: Grid) -> int:
@@ -135,9 +144,9 @@ def _fill_cell(working: WorkingScene, cell: Window) -> Patch:
         if not patch.valid.all():
             arrays = arrays | {"valid": patch.valid} if patch.valid.any() else {}
         working.store.save(cell, arrays)
-    stride, colour = _glimpse_stride(working.grid), list(working.bands.colour)
+    stride = _glimpse_stride(working.grid)
     sparse = np.s_[-cell.row % stride :: stride, -cell.col % stride :: stride]
-    return Patch(patch.stored[:, *sparse][colour], patch.valid[sparse].copy(), patch.gain[colour], patch.offset[colour])
+    return Patch(patch.stored[:, *sparse].copy(), patch.valid[sparse].copy(), patch.gain, patch.offset)
 
 
 def _same_encoding(one: Patch, other: Patch) -> bool:

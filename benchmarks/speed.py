@@ -1,0 +1,202 @@
+"""`survey run` beside its peers, as whole processes on simulated flights.
+
+    python benchmarks/speed.py [PART ...] [--scratch DIR]
+
+The flights are simulated into the scratch folder once, and take about 20 GB. `otb` needs Orfeo ToolBox.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import rasterio
+from harness import REPOSITORY, print_header, print_row, survey, timed
+from peers.script import scouted_pixels
+from rasterio.windows import Window
+from scipy.spatial import KDTree
+from sklearn.metrics import roc_auc_score
+
+PEER_SCRIPT = (sys.executable, REPOSITORY / "benchmarks" / "peers" / "script.py")
+ORCHARD = "--crop tree --pixel-size 0.0886 --scouted 300"
+PALMS = "--crop palm --sensor rgb --pixel-size 0.05 --layout jpeg"
+SEEDLINGS = "--crop row --sensor rgb --layout jpeg"
+FLIGHTS = {
+    "cube": f"{ORCHARD} --plants 4800 --layout bil",
+    "palms": f"{PALMS} --plants 14000",
+    "palms_tenth": f"{PALMS} --plants 1400",
+    "seedlings": f"{SEEDLINGS} --plants 500000",
+    "seedlings_tenth": f"{SEEDLINGS} --plants 50000",
+    **{name: f"{ORCHARD} --plants 1200 --layout {name}" for name in ("bil", "bsq", "bip", "tiled", "striped")},
+}
+OTB_ROWS = 200
+SUM_CUBE = """
+import sys, numpy as np
+block, total = np.empty(1 << 19, np.uint16), 0
+with open(sys.argv[1], "rb", buffering=0) as file:
+    while count := file.readinto(block):
+        total += int(block[: count // 2].sum(dtype=np.uint32))
+"""
+DECODE = """
+import sys, rasterio
+with rasterio.Env(GDAL_CACHEMAX=64 << 20), rasterio.open(sys.argv[1]) as source:
+    for row in range(0, source.height, 512):
+        source.read(window=((row, min(row + 512, source.height)), (0, source.width)))
+"""
+
+
+class Bench:
+    def __init__(self, scratch):
+        self.scratch, self.out = scratch, scratch / "out"
+
+    def flight(self, name):
+        """Simulated if need be, and read once so that every contender finds it in the page cache."""
+        folder = self.scratch / name
+        if not (folder / "flight.toml").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            survey("simulate", folder, *FLIGHTS[name].split())
+        for path in filter(Path.is_file, folder.iterdir()):
+            timed(sys.executable, "-c", SUM_CUBE, path)
+        return folder
+
+    def run(self, title, flight, *options, against=None):
+        """One row of the table. `against` is a peer's name and seconds."""
+        shutil.rmtree(self.out, ignore_errors=True)
+        timing = survey("run", flight, "--out", self.out, *options)
+        stages = ", ".join(f"{name} {seconds:.1f}" for name, seconds in self.record()["seconds_by_stage"].items())
+        print_row(title, timing.seconds, round(timing.peak_mb), compared(timing.seconds, against), stages)
+        return timing.seconds
+
+    def record(self):
+        return json.loads((self.out / "run.json").read_text(encoding="utf-8"))
+
+    def svm_model(self):
+        model = self.scratch / "band-svm.survey"
+        if not model.exists():
+            survey("train", self.flight("cube"), "--recipe", "band-svm", "--out", model)
+        return model
+
+
+def compared(seconds, against):
+    return "" if against is None else f"{seconds / against[1]:.1f}x the time of {against[0]}"
+
+
+def peer_row(title, timing, remark=""):
+    print_row(title, timing.seconds, round(timing.peak_mb), remark, "")
+    return timing.seconds
+
+
+def quality(out, flight):
+    """Plant F1, and AUC on the green plants that were not scouted."""
+    truth = gpd.read_file(flight / "truth" / "truth.gpkg", layer="plants")
+    tolerance_m = gpd.read_file(flight / "truth" / "truth.gpkg", layer="scored_area")["tolerance_m"][0]
+    found = gpd.read_file(out / "plants.geojson", ignore_geometry=True)
+    places = gpd.GeoSeries.from_xy(found["lon"], found["lat"], crs=4326).to_crs(truth.crs).get_coordinates()
+    distance_m, nearest = KDTree(places).query(truth.get_coordinates())
+    hit = distance_m < tolerance_m
+    judged = hit & ~truth["scouted"] & truth["label"].isin(["healthy", "infected"])
+    auc = roc_auc_score(truth["label"][judged] == "infected", found["disease_probability"].to_numpy()[nearest[judged]])
+    return f"F1 {2 * len(set(nearest[hit])) / (len(found) + len(truth)):.3f}, AUC {auc:.3f}"
+
+
+def start(bench):
+    sample = REPOSITORY / "sample_flights" / "palm_hyperspectral"
+    peer_row("survey --help", survey("--help"))
+    peer_row("survey inspect, 4 GB cube", survey("inspect", bench.flight("cube")))
+    for flight in sorted(filter(Path.is_dir, sample.parent.iterdir())):
+        bench.run(f"sample flight {flight.name}", flight)
+    shutil.rmtree(bench.out)
+    call = "import sys, survey; survey.run(*sys.argv[1:])"
+    peer_row("palm_hyperspectral through the Python API", timed(sys.executable, "-c", call, sample, bench.out))
+
+
+def cube(bench):
+    flight = bench.flight("cube")
+    floor = (
+        "reading it",
+        peer_row("4 GB cube: read and sum", timed(sys.executable, "-c", SUM_CUBE, flight / "mosaic.bil")),
+    )
+    two = bench.run("4 GB cube: train and map, default recipe", flight, against=floor)
+    print_row("its result", "", "", quality(bench.out, flight), "")
+    model = shutil.copy(bench.out / "model.survey", bench.scratch / "default.survey")
+    bench.run("4 GB cube: map with that model", flight, "--model", model, against=floor)
+    bench.run("4 GB cube: train and map, one worker", flight, "--workers", 1, against=("two", two))
+
+
+def script(bench):
+    flight, peer_model, peer_out = bench.flight("cube"), bench.scratch / "peer.pickle", bench.scratch / "peer-out"
+    ours = bench.run("4 GB cube: band-svm model", flight, "--model", bench.svm_model())
+    print_row("its result", "", "", quality(bench.out, flight), "")
+    vectors = timed(*PEER_SCRIPT, "train", flight, peer_model).output.split()[-1]
+    timing = timed(*PEER_SCRIPT, "map", flight, peer_model, peer_out)
+    remark = f"{compared(timing.seconds, ('ours', ours))}; {quality(peer_out, flight)}"
+    peer_row(f"4 GB cube: the script, {vectors} support vectors", timing, remark)
+
+
+def otb(bench):
+    """Orfeo ToolBox gets our crowns as its mask, and a strip of the cube: the whole would take it many minutes."""
+    flight, folder = bench.flight("cube"), bench.scratch / "otb"
+    ours = bench.run("4 GB cube: band-svm model", flight, "--model", bench.svm_model())
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    with rasterio.open(bench.out / "disease_probability.tif") as raster:
+        on_plant = (raster.read_masks(1) > 0).astype(np.uint8)
+    with rasterio.open(flight / "mosaic.bil") as source:
+        strip = source.read(window=Window(0, 0, source.width, OTB_ROWS))
+        profile = {"height": OTB_ROWS, "width": source.width, "crs": source.crs, "transform": source.transform}
+        rows, cols, infected = scouted_pixels(flight, source.crs, source.transform)
+        lines = np.memmap(flight / "mosaic.bil", np.uint16, "r", shape=(source.height, source.count, source.width))
+    for name, values in (("strip.tif", strip), ("mask.tif", on_plant[None, :OTB_ROWS])):
+        with rasterio.open(folder / name, "w", count=len(values), dtype=values.dtype, **profile) as raster:
+            raster.write(values)
+    spectra = lines[rows, :, cols].astype(float)
+    names = [f"b{band}" for band in range(spectra.shape[1])]
+    table = gpd.GeoDataFrame(spectra, columns=names, geometry=gpd.points_from_xy(cols, rows), crs=profile["crs"])
+    table.assign(sick=infected.astype(np.int32)).to_file(folder / "samples.gpkg")
+    stats, model = folder / "stats.xml", folder / "svm.txt"
+    timed("otbcli_ComputeImagesStatistics", "-il", folder / "strip.tif", "-out.xml", stats)
+    timed(
+        "otbcli_TrainVectorClassifier", "-io.vd", folder / "samples.gpkg", "-io.stats", stats, "-io.out", model,
+        "-feat", *names, "-cfield", "sick", "-classifier", "libsvm", "-classifier.libsvm.k", "rbf",
+    )  # fmt: skip
+    timing = timed(
+        "otbcli_ImageClassifier", "-in", folder / "strip.tif", "-mask", folder / "mask.tif", "-imstat", stats,
+        "-model", model, "-out", folder / "classes.tif", "-nodatalabel", 9,
+    )  # fmt: skip
+    whole_s = timing.seconds * on_plant.sum() / on_plant[:OTB_ROWS].sum()
+    remark = f"{whole_s:.0f} s scaled to all crown pixels, {compared(whole_s, ('our whole run', ours))}"
+    peer_row(f"Orfeo ToolBox ImageClassifier, {OTB_ROWS} rows", timing, remark)
+
+
+def palms(bench):
+    flight = bench.flight("palms")
+    floor = "decoding", peer_row("400 MP palms: decode", timed(sys.executable, "-c", DECODE, flight / "ortho.tif"))
+    two = bench.run("400 MP palms: no fronds", flight, "--no-fronds", against=floor)
+    bench.run("400 MP palms: with fronds", flight, against=floor)
+    bench.run("400 MP palms: no fronds, one worker", flight, "--no-fronds", "--workers", 1, against=("two", two))
+
+
+def layouts(bench):
+    for name in ("bil", "bsq", "bip", "tiled", "striped"):
+        bench.run(f"1 GB cube: {name}", bench.flight(name))
+
+
+def growth(bench):
+    for name, title, options in (("palms", "400 MP palms", ["--no-fronds"]), ("seedlings", "500,000 seedlings", [])):
+        tenth = bench.run(f"a tenth of {title}", bench.flight(f"{name}_tenth"), *options)
+        bench.run(title, bench.flight(name), *options, against=("a tenth", tenth))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start, cube, script, otb, palms, layouts, growth)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()) / "survey-benchmarks")
+    arguments = parser.parse_args()
+    print_header("Work", "Seconds", "Peak MB", "Compared", "Seconds by stage")
+    for part in arguments.parts or parts:
+        parts[part](Bench(arguments.scratch))
