@@ -53,9 +53,9 @@ def refuse_if_all_elsewhere(labels: gpd.GeoDataFrame, path: Path, grid: Grid) ->
     if placed.empty or (labels["given_id"] != "").any():
         return
     lon, lat = shapely.get_coordinates(shapely.point_on_surface(placed.to_numpy())).T
-    if _on_grid(grid, *grid.from_lonlat(lon, lat)).any() or (placed.geom_type != "Point").any():
+    if _on_grid(grid, *reproject(LONLAT, grid.crs, lon, lat)).any() or (placed.geom_type != "Point").any():
         return
-    if _on_grid(grid, *grid.from_lonlat(lat, lon)).any():
+    if _on_grid(grid, *reproject(LONLAT, grid.crs, lat, lon)).any():
         raise InputError(path, "latitude and longitude are swapped", "Exchange the `lon` and `lat` headings.")
     centre_lon, centre_lat = grid.to_lonlat([grid.height / 2], [grid.width / 2])
     raise InputError(
@@ -118,7 +118,7 @@ def _points(table: pd.DataFrame, path: Path, grid: Grid) -> tuple[np.ndarray, fl
         raise
     is_placed = np.isfinite(lon) & np.isfinite(lat)
     lon, lat = lon[is_placed], lat[is_placed]
-    if (np.abs([lon, lat]) > 360).any() and _on_grid(grid, *grid.from_world(lon, lat)).any():
+    if (np.abs([lon, lat]) > 360).any() and _on_grid(grid, lon, lat).any():
         points[is_placed] = shapely.points(*reproject(grid.crs, LONLAT, lon, lat))
         return points, 0.0
     points[is_placed] = shapely.points(lon, lat)
@@ -126,5 +126,7 @@ def _points(table: pd.DataFrame, path: Path, grid: Grid) -> tuple[np.ndarray, fl
     return points, 0.5 * METRES_PER_DEGREE / 10 ** coarse[0] if coarse else 0.0
 
 
-def _on_grid(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+def _on_grid(grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    is_finite = np.isfinite(x) & np.isfinite(y)
+    rows, cols = grid.from_world(x[is_finite], y[is_finite])
     return grid.window.padded(int(10 / grid.mean_pixel_size_m)).contains(rows, cols)

@@ -66,9 +66,13 @@ class Stand:
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """How one candidate shift fares on a set of old plants. Distances are NaN for plants without a partner."""
+    """How one candidate shift fares on a set of old plants. Distances are NaN for plants without a partner.
+
+    is_unexplained: for a set of new plants, 1 where none stood before, 0 where one did, NaN on unflown ground.
+    """
 
     shift_m: np.ndarray
+    is_unexplained: np.ndarray
     covered: np.ndarray
     partner: np.ndarray
     distances_m: np.ndarray
@@ -115,42 +119,58 @@ def pair(moved_m: np.ndarray, new: Stand, reach_m: float) -> np.ndarray:
 
 
 def in_step(moved_m: np.ndarray, partner: np.ndarray, new: Stand) -> np.ndarray:
-    """False in neighbourhoods that fit far worse than the field, as where a seam has slipped by a row."""
-    found = partner >= 0
-    if found.sum() < 100:
-        return np.ones(len(partner), bool)
-    distances_m = np.where(new.covers(moved_m), REACH * new.spacing_m, np.nan)
-    distances_m[found] = np.hypot(*(new.xy_m[partner[found]] - moved_m[found]).T)
-    cell = cell_numbers(moved_m, new.spacing_m, 16)
-    local_m = pd.Series(distances_m).groupby(cell).median().to_numpy()
-    # A neighbourhood that was cleared is not out of step: the plants that remain there still fit.
-    remaining_m = pd.Series(np.where(found, distances_m, np.nan)).groupby(cell).median().to_numpy()
-    limit_m = max(4 * np.quantile(distances_m[found], 0.3), 0.05 * new.spacing_m)
-    return ~((local_m > limit_m) & (remaining_m > limit_m))[cell]
+    """False where plants fit their partners no better than a neighbour would, as beyond a seam that slipped a row."""
+    found, everywhere = partner >= 0, np.ones(len(partner), bool)
+    if found.sum() < 200:
+        return everywhere
+    cell = cell_numbers(moved_m[found], new.spacing_m, 12)
+    misfits_m = pd.DataFrame(new.xy_m[partner[found]] - moved_m[found])
+    distances_m = np.hypot(*(misfits_m - misfits_m.groupby(cell).transform("mean")).to_numpy().T)
+    usual_m, wrong_m = 1.4 * np.quantile(distances_m, 0.3), _misfit_one_step_off_m(new)
+    if not wrong_m > max(2.5 * usual_m, 0.03 * new.spacing_m):
+        return everywhere
+    cells = pd.DataFrame(moved_m[found]).assign(misfit_m=distances_m).groupby(cell).median().to_numpy()
+    is_poor = cells[:, 2] > max(0.65 * wrong_m, 2 * usual_m)
+    around = KDTree(cells[:, :2]).query(cells[:, :2], k=list(range(1, min(len(cells), 9) + 1)))[1]
+    # One poor cell is chance or a storm. A seam leaves many, and taints the cells along it.
+    everywhere[found] = (is_poor[around].sum(axis=1) < 3)[cell]
+    return everywhere
+
+
+def _misfit_one_step_off_m(stand: Stand) -> float:
+    """How far plants would be from their partners if each were taken for the next in its row."""
+    plants_m = stand.xy_m[:: len(stand.xy_m) // 1000 + 1]
+    steps_m = _candidate_shifts(plants_m[:: len(plants_m) // SEED_PLANTS + 1], stand, stand.spacing_m)[1:]
+    if not steps_m:
+        return np.inf
+    step_m = min(steps_m[:8], key=lambda step_m: np.hypot(*step_m))
+    return float(np.median(stand.tree.query(plants_m + step_m)[0].clip(max=0.3 * stand.spacing_m)))
 
 
 def _settle(old: Stand, new: Stand, outwards: np.ndarray, spacing_m: float) -> np.ndarray | None:
     """The true shift at the first of `outwards`, judged nearby and, if that leaves a tie, on the whole field."""
-    shifts_m = _candidate_shifts(old.xy_m[outwards[:SEED_PLANTS]], new, spacing_m)
-    nearby = outwards[:TRIAL_PLANTS]
-    trials = _distinct([_try(old, nearby, new, shift_m, spacing_m) for shift_m in shifts_m])
+    new_outwards = np.argsort(np.hypot(*(new.xy_m - old.xy_m[outwards[0]]).T), kind="stable")
+
+    def try_all(shifts_m: list[np.ndarray], count: int) -> list[_Trial]:
+        plants = _thinned(outwards, count), _thinned(new_outwards, count)
+        return [_try(old, new, *plants, shift_m, spacing_m) for shift_m in shifts_m]
+
+    trials = _distinct(try_all(_candidate_shifts(old.xy_m[outwards[:SEED_PLANTS]], new, spacing_m), TRIAL_PLANTS))
     if not trials:
         return None
     best, tied = _best_and_tied(trials, spacing_m)
-    others = [trial for trial in trials if trial is not best]
-    is_perfect = np.nanmedian(best.distances_m) < 0.03 * spacing_m
-    is_recognised = is_perfect or _is_recognised(best, others, old, spacing_m)
-    if best.missing_share > 0.6 or not is_recognised:
+    is_recognised = _is_recognised(best, [trial for trial in trials if trial is not best], spacing_m)
+    is_featureless = np.nanmedian(best.distances_m) < 0.03 * spacing_m or np.nanstd(old.looks[:, 0]) < 0.1
+    if best.missing_share > 0.6 or not (is_recognised or is_featureless):
         return None
-    if tied and len(outwards) > len(nearby):
-        everywhere = _thinned(outwards, 5 * TRIAL_PLANTS)
-        trials = [_try(old, everywhere, new, trial.shift_m, spacing_m) for trial in (best, *tied)]
-        best, tied = _best_and_tied(trials, spacing_m)
-    if not tied:
+    if tied and len(outwards) > TRIAL_PLANTS:
+        best, tied = _best_and_tied(try_all([trial.shift_m for trial in (best, *tied)], 8 * TRIAL_PLANTS), spacing_m)
+    if not tied and (is_recognised or best.missing_share < 0.03):
         return best.shift_m
-    # Identical plants on a perfect lattice: a mosaic that lies exactly where it did has not moved.
-    unmoved = [trial.shift_m for trial in (best, *tied) if np.hypot(*trial.shift_m) < 0.05 * spacing_m]
-    return unmoved[0] if unmoved and is_perfect else None
+    # Like plants on a perfect lattice, in a mosaic whose whole outline has moved with them.
+    outline_moves_m = np.subtract(new.surveyed.bounds, old.surveyed.bounds).reshape(2, 2)
+    framed = [trial for trial in (best, *tied) if np.abs(outline_moves_m - trial.shift_m).max() < 0.1 * spacing_m]
+    return framed[0].shift_m if framed and framed[0].missing_share < 0.02 else None
 
 
 def _candidate_shifts(seed_m: np.ndarray, new: Stand, spacing_m: float) -> list[np.ndarray]:
@@ -172,8 +192,8 @@ def _candidate_shifts(seed_m: np.ndarray, new: Stand, spacing_m: float) -> list[
 
 def _thinned(outwards: np.ndarray, count: int) -> np.ndarray:
     """The nearest plants and a draw of the rest, still from the inside out."""
-    if len(outwards) <= count:
-        return outwards
+    if len(outwards) <= count or count == TRIAL_PLANTS:
+        return outwards[:count]
     drawn = np.random.default_rng(0).choice(len(outwards) - TRIAL_PLANTS, count - TRIAL_PLANTS, replace=False)
     return np.concatenate([outwards[:TRIAL_PLANTS], outwards[TRIAL_PLANTS + np.sort(drawn)]])
 
@@ -193,13 +213,20 @@ def _grow(outwards_m: np.ndarray, new: Stand, shift_m: np.ndarray, spacing_m: fl
     return warp
 
 
-def _try(old: Stand, plants: np.ndarray, new: Stand, shift_m: np.ndarray, spacing_m: float) -> _Trial:
-    moved_m = _grow(old.xy_m[plants], new, shift_m, spacing_m)(old.xy_m[plants])
+def _try(
+    old: Stand, new: Stand, plants: np.ndarray, new_plants: np.ndarray, shift_m: np.ndarray, spacing_m: float
+) -> _Trial:
+    warp = _grow(old.xy_m[plants], new, shift_m, spacing_m)
+    moved_m, moved_back_m = warp(old.xy_m[plants]), 2 * new.xy_m[new_plants] - warp(new.xy_m[new_plants])
+    was_there = pair(moved_back_m, old, REACH * spacing_m) >= 0
     partner = pair(moved_m, new, REACH * spacing_m)
     found = partner >= 0
     distances_m = np.where(found, np.hypot(*(new.xy_m[partner] - moved_m).T), np.nan)
     unlikeness = np.log1p((new.standard_looks[partner] - old.standard_looks[plants]) ** 2).mean(axis=1)
-    return _Trial(shift_m, found | new.covers(moved_m), partner, distances_m, np.where(found, unlikeness, np.nan))
+    is_unexplained = np.where(was_there | old.covers(moved_back_m), ~was_there, np.nan)
+    return _Trial(
+        shift_m, is_unexplained, found | new.covers(moved_m), partner, distances_m, np.where(found, unlikeness, np.nan)
+    )
 
 
 def _distinct(trials: list[_Trial]) -> list[_Trial]:
@@ -210,19 +237,19 @@ def _distinct(trials: list[_Trial]) -> list[_Trial]:
             ((trial.partner == other.partner) & trial.found).sum() > trial.found.sum() / 2 for other in kept
         ):
             kept.append(trial)
-    return [trial for trial in kept if trial.covered.sum() >= 0.15 * kept[0].covered.sum()]
+    return [trial for trial in kept if trial.covered.sum() >= 0.4 * kept[0].covered.sum()]
 
 
-def _costs(trial: _Trial, spacing_m: float) -> np.ndarray:
-    """(3, plants): being missing, out of place and unlike. NaN where a plant has nothing to say."""
-    missing = np.where(trial.covered, 4.0 * ~trial.found, np.nan)
-    return np.stack([missing, np.log1p((trial.distances_m / (0.03 * spacing_m)) ** 2), trial.unlikeness])
+def _costs(trial: _Trial, spacing_m: float) -> list[np.ndarray]:
+    """For each plant: being missing, out of place and unlike. NaN where a plant has nothing to say."""
+    missing = 4.0 * np.append(np.where(trial.covered, ~trial.found, np.nan), trial.is_unexplained)
+    return [missing, np.log1p((trial.distances_m / (0.03 * spacing_m)) ** 2), trial.unlikeness]
 
 
 def _advantage(best: _Trial, rival: _Trial, spacing_m: float) -> np.ndarray:
     """Paired t statistics for the three costs, positive where `best` does better."""
     statistics = np.zeros(3)
-    for kind, gains in enumerate(_costs(rival, spacing_m) - _costs(best, spacing_m)):
+    for kind, gains in enumerate(map(np.subtract, _costs(rival, spacing_m), _costs(best, spacing_m))):
         gains = gains[np.isfinite(gains)]
         # Centres that snap to pixels leave tiny but regular differences, which are not evidence.
         if len(gains) > 2 and (kind == 0 or abs(gains.mean()) > 0.1):
@@ -233,18 +260,18 @@ def _advantage(best: _Trial, rival: _Trial, spacing_m: float) -> np.ndarray:
 def _best_and_tied(trials: list[_Trial], spacing_m: float) -> tuple[_Trial, list[_Trial]]:
     def mean_cost(trial: _Trial) -> float:
         # A few plants at the edge of the overlap can fit well by luck.
-        return np.nanmean(_costs(trial, spacing_m), axis=1).sum() + 3 / np.sqrt(trial.found.sum())
+        missing, placed, alike = (np.nanmean(costs) for costs in _costs(trial, spacing_m))
+        return 5 * missing + placed + alike + 3 / np.sqrt(trial.found.sum())
 
     best = min((trial for trial in trials if trial.found.any()), key=mean_cost)
     advantages = [(trial, _advantage(best, trial, spacing_m)) for trial in trials if trial is not best]
     return best, [trial for trial, t in advantages if t.max() < DECISIVE_T or t.min() < -DECISIVE_T]
 
 
-def _is_recognised(best: _Trial, rivals: list[_Trial], old: Stand, spacing_m: float) -> bool:
+def _is_recognised(best: _Trial, rivals: list[_Trial], spacing_m: float) -> bool:
     """Whether these are the same plants, and not merely plants on the same lattice within the same edges."""
     if not rivals:
-        return False
+        return best.found.sum() >= 8 and best.missing_share < 0.2
     missing, placed, alike = np.median([_advantage(best, rival, spacing_m) for rival in rivals], axis=0)
-    has_no_looks = np.nanstd(old.looks[:, 0]) < 0.1
     is_irregular = np.median([rival.missing_share for rival in rivals]) > best.missing_share + 0.4
-    return max(placed, alike) > DECISIVE_T + 1 or (missing > DECISIVE_T and (has_no_looks or is_irregular))
+    return max(placed, alike) > DECISIVE_T + 1 or (missing > DECISIVE_T and is_irregular)

@@ -1,0 +1,189 @@
+"""The scouting loop through the command line: disease on unscouted plants, ids and change, and a real season.
+
+python benchmarks/loop.py [accuracy] [loop] [season] [estate] [--picture docs/images/loop.png]
+"""
+
+import argparse
+import datetime
+import json
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from affine import Affine
+from harness import REAL_DATA, REPOSITORY, print_header, print_row, survey
+from sklearn.metrics import roc_auc_score
+
+from survey.core.bands import Bands
+from survey.core.grid import LONLAT, Grid, reproject
+from survey.flight.settings import Settings
+from survey.pipeline.decide import decide
+from survey.scene.base import Patch
+from survey.simulate.field import FieldSpec
+from survey.simulate.flight import MULTISPECTRAL_NM, simulate
+
+sys.path.insert(0, str(REPOSITORY / "tests"))
+from lattices import two_flights
+from orchard_visits import plants_of, record_of, sheet_of, truth_of, visited
+
+ORCHARD = FieldSpec("tree", plant_size_m=4, spacing_m=6, pattern="square").holding(600)
+
+
+def run(flight, out, *options):
+    survey("run", flight, "--out", out, *options)
+    plants = plants_of(out)
+    return plants.join(truth_of(plants, flight).add_prefix("true_"))
+
+
+def unscouted_auc(plants):
+    unseen = plants[plants["true_label"].isin(["healthy", "infected"]) & (plants["label"] == "")].dropna(
+        subset="disease_probability"
+    )
+    return roc_auc_score(unseen["true_label"] == "infected", unseen["disease_probability"]) if len(unseen) else np.nan
+
+
+def accuracy(scratch, _):
+    print_header("Crop", "Cloud", "Seed", "Labels used", "Recipe", "AUC on unscouted plants")
+    for crop, cloud, seed in [
+        (crop, cloud, seed) for crop in ("tree", "palm") for cloud in (0, 0.4) for seed in (1, 2)
+    ]:
+        flight, out = scratch / "flight", scratch / f"{crop}-{cloud}-{seed}"
+        spec = FieldSpec(crop, cloud=cloud, seed=seed).holding(400)
+        simulate(flight, spec, scouted=150, pixel_size_m=round(spec.diameter_m / 30, 2))
+        score, record = unscouted_auc(run(flight, out)), record_of(out)
+        print_row(crop, cloud, seed, record["counts"]["labels_used"], record["recipe"], f"{score:.3f}")
+        shutil.rmtree(flight)
+
+
+def loop(scratch, picture):
+    print_header(
+        "Seed", "AUC from 60 stops", "Sick: true", "on the sheet", "mapped", "Ids kept", "Wrong ids", "AUC in April",
+        "Newly sick called worse", "Still healthy called worse",
+    )  # fmt: skip
+    for seed in (1, 2, 3):
+        march, april, out = (scratch / f"{name}-{seed}" for name in ("march", "april", "out"))
+        simulate(march, replace(ORCHARD, seed=seed), scouted=0, pixel_size_m=0.15)
+        simulate(april, replace(ORCHARD, seed=seed, day=30), scouted=0, pixel_size_m=0.15, shift_m=(3.2, -2.4))
+        run(march, out / "march")
+        sheet = visited(sheet_of(out / "march"), march)
+        sheet.to_csv(march / "scouting.csv", index=False)
+        before, now = run(march, out / "march"), run(april, out / "april", "--previous", out / "march")
+        both = now.dropna(subset="true_key").merge(before, on="true_key", suffixes=("", "_before"))
+        is_kept, was_healthy = both["plant_id"] == both["plant_id_before"], both["true_label_before"] == "healthy"
+        is_worse, is_healthy = both["change"] == "worse", both["true_label"] == "healthy"
+        print_row(
+            seed, f"{unscouted_auc(before):.3f}",
+            f"{before['true_label'].isin(['infected']).mean():.0%}",
+            f"{(sheet['label'] == 'infected').mean():.0%}", f"{before['p_infected'].mean():.0%}" if "p_infected" in before else "",
+            f"{is_kept.sum()} of {len(both)}", (~is_kept & (both["change"] != "new")).sum(), f"{unscouted_auc(now):.3f}",
+            *(f"{is_worse[group].sum()} of {group.sum()}" for group in (was_healthy & ~is_healthy, was_healthy & is_healthy)),
+        )  # fmt: skip
+        if picture and seed == 1:
+            draw(picture, out, sheet, before, now)
+        for flight in (march, april):
+            shutil.rmtree(flight)
+
+
+def draw(path, out, sheet, trained, later):
+    import matplotlib.pyplot as plt
+    import rasterio.plot
+
+    figure, axes = plt.subplots(1, 3, figsize=(13, 4.9), layout="constrained")
+    titles = (
+        "1. No labels: the walking list",
+        "2. The sheet is back: probability",
+        "3. A month later, 4 m off: change",
+    )
+    for panel, title, name in zip(axes, titles, ("march", "march", "april"), strict=True):
+        with rasterio.open(out / name / "true_colour.tif") as picture:
+            rasterio.plot.show(picture, ax=panel, alpha=0.55)
+            crs = picture.crs
+        panel.set_title(title)
+        panel.set_axis_off()
+    stops = gpd.GeoSeries.from_xy(sheet["lon"], sheet["lat"], crs=LONLAT).to_crs(crs)
+    axes[0].plot(stops.x, stops.y, color="black", linewidth=1)
+    for reason, colour in (("suspect", "#d55e00"), ("random", "#0072b2")):
+        stops[sheet["reason"] == reason].plot(ax=axes[0], color=colour, edgecolor="white", zorder=3, label=reason)
+    trained.to_crs(crs).plot("disease_probability", ax=axes[1], cmap="YlOrRd", vmin=0, vmax=1)
+    for change, colour in (("worse", "#d55e00"), ("better", "#0072b2"), ("new", "#000000")):
+        if len(changed := later[later["change"] == change]):
+            changed.to_crs(crs).centroid.plot(ax=axes[2], color=colour, edgecolor="white", label=change)
+    for panel in axes[[0, 2]]:
+        panel.legend(loc="lower right")
+    figure.savefig(path, dpi=90)
+
+
+def season(scratch, _):
+    """A real trial on three dates, with its plots as the boundary."""
+    source, previous, tables = REAL_DATA / "mosaics" / "pynomic_lamberton", (), []
+    if not source.is_dir():
+        return
+    print_header("Date", "Plots", "Plants", "Median of the plots' greenness", "Plots less green than the time before")
+    for mosaic in sorted(source.glob("*.tif")):
+        flight, out = scratch / mosaic.stem, scratch / f"{mosaic.stem}-out"
+        flight.mkdir()
+        shutil.copy(mosaic, flight)
+        shutil.copy(next(source.glob("*.geojson")), flight / "boundary.geojson")
+        survey("run", flight, "--out", out, *previous)
+        previous, blocks = ("--previous", out), pd.read_csv(out / "blocks.csv")
+        greenness = blocks.filter(like="ground_").iloc[:, 0]
+        fewer = (greenness < tables[-1]).sum() if tables else ""
+        print_row(record_of(out)["date"], len(blocks), blocks["plants"].sum(), f"{greenness.median():.3f}", fewer)
+        tables.append(greenness)
+
+
+def estate(scratch, _):
+    """This step alone, on the plant tables of two flights of half a million plants."""
+    print_header("Flight", "Plants", "CPU seconds to decide", "to store", "Counts")
+    previous = None
+    for day, (stand, _) in enumerate(two_flights(side=722, turn_deg=0.1, warp_m=1), start=1):
+        out = scratch / f"estate-{day}"
+        out.mkdir()
+        flight, measured = as_measured(stand, day)
+        started_s = time.process_time()
+        decision = decide(flight, Settings(previous=previous), measured, out, "run")
+        decided_s = time.process_time()
+        decision.write_records(out)
+        counts = json.dumps(decision.counts.get("change", {}))
+        print_row(day, len(stand.xy_m), decided_s - started_s, time.process_time() - decided_s, counts)
+        previous = out
+
+
+def as_measured(stand, day):
+    grid = Grid(44_000, 44_000, Affine(0.1, 0, 500_000 - 20, 0, -0.1, 304_380), "EPSG:32647")
+    bands, corner_m = Bands(MULTISPECTRAL_NM), np.array([500_000, 300_000])
+    xy_m = stand.xy_m + corner_m
+    lon, lat = reproject(grid.crs, LONLAT, *xy_m.T)
+    x_m, y_m = grid.lonlat_to_ground_m(lon, lat).T
+    columns = {"lon": lon, "lat": lat, "x_m": x_m, "y_m": y_m, "area_m2": 12 * np.exp(stand.looks[:, 0])}
+    columns |= {"diameter_m": 4.0, "block": "all", "ndvi": 0.8 + stand.looks[:, 1], "anomaly": abs(stand.looks[:, 2])}
+    flown = shapely.transform(stand.surveyed, lambda xy_m: xy_m + corner_m)
+    measured = SimpleNamespace(
+        grid=grid, bands=bands, crop="tree", plant_size_m=4.0, flown=flown, gaps=None, assumptions=[], notes=[],
+        blocks=gpd.GeoDataFrame(geometry=[flown], crs=grid.crs),
+        plants=gpd.GeoDataFrame(columns, geometry=shapely.points(xy_m), crs=grid.crs),
+        spectra=np.outer(np.exp(stand.looks[:, 2]), [0.03, 0.08, 0.04, 0.2, 0.45]).astype(np.float32),
+    )  # fmt: skip
+    pixels = np.random.default_rng(day).random((1, 8, 16), np.float32)
+    patch = Patch(pixels, np.ones((8, 16), bool), np.ones(1, np.float32), np.zeros(1, np.float32))
+    scene = SimpleNamespace(grid=grid, bands=bands, read=lambda *_: patch)
+    return SimpleNamespace(name="estate", date=datetime.date(2026, 3, day), scene=scene, labels_file=None), measured
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (accuracy, loop, season, estate)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--picture", type=Path)
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder), arguments.picture)
