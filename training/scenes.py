@@ -210,8 +210,10 @@ class Scenes:
         if random.random() < 0.3:
             self._scatter(canvas, "rosette", random.integers(3, 30), radius * 0.25, ground.grass_colour(random))
         scene = self._planted(canvas, planting, leaf)
+        if random.random() < 0.5:
+            scene = replace(scene, colour=scene.colour * np.exp(0.2 * noise(random, SIDE, radius / 2))[..., None])
         # Cameras keep less detail in colour than in brightness.
-        blur = radius * random.uniform(0.04, 0.17)
+        blur = radius * random.uniform(0.04, 0.2)
         sharp, soft = (cv2.GaussianBlur(scene.colour, (0, 0), sigma) for sigma in (blur, blur * random.uniform(1, 2.2)))
         return replace(scene, colour=soft + cv2.transform(sharp - soft, np.full((3, 3), 1 / 3)))
 

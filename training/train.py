@@ -44,7 +44,8 @@ def train(name: str, data: Path, checkpoint: Path, start: Path | None, steps: in
     scenes = Scenes(RealFlights(data), name, seed=first_step)
     random, pool, losses = scenes.random, [scenes.draw() for _ in range(150)], []
     for step in range(first_step, steps):
-        pool = [*pool[-POOL:], scenes.draw()]
+        if step % 4:
+            pool = [*pool[-POOL:], scenes.draw()]
         batch = [photographed(pool[index], random, SIDE).example() for index in random.integers(len(pool), size=BATCH)]
         losses.append(take_step(network, optimiser, batch, learning_rate(step, steps)))
         average.update_parameters(network)

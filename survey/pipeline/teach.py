@@ -113,7 +113,9 @@ def _first_plan(flight: Flight, marked: MarkedPlants, settings: Settings) -> Pla
     shows_fronds = heat > 0.25 and fronded > 0.6
     crop = settings.crop or ("row" if size_m < LARGEST_ROW_PLANT_M else "palm" if shows_fronds else "tree")
     # Neighbours must lie several cells apart to get a peak each.
-    network_pixel_m = max(min(network_pixel_for(crop, size_m), spacing_m / 16), pixel_m / MAX_ENLARGEMENT, size_m / 56)
+    network_pixel_m = max(
+        min(network_pixel_for(crop, size_m, pixel_m), spacing_m / 16), pixel_m / MAX_ENLARGEMENT, size_m / 56
+    )
     return PlantPlan(
         crop, size_m, network_pixel_m, shipped_detector(network_pixel_m), PeakRule(Output.PLANT, _THRESHOLD), levels, []
     )

@@ -18,14 +18,14 @@ PALM_PIXEL_M = 0.22
 LARGEST_ROW_PLANT_M = 1.2
 MAX_ENLARGEMENT = 2.9
 _USUAL_SIZE_M: dict[Crop, float] = {"palm": 9.0, "tree": 4.0, "row": 0.2}
-_SIZE_RANGE_M: dict[Crop | None, tuple[float, float]] = {
-    "palm": (1.0, 30.0),
-    "tree": (0.5, 30.0),
-    "row": (0.0, 4.0),
-    None: (0.0, 30.0),
+_PIXEL_RANGE_M: dict[Crop | None, tuple[float, float]] = {
+    "palm": (0.05, 0.5),
+    "tree": (0.02, 0.5),
+    "row": (0.0, 0.12),
+    None: (0.0, 0.5),
 }
 _THRESHOLD = 0.45
-_CLEAR_EVIDENCE = 0.02
+_FAINT_EVIDENCE, _CLEAR_EVIDENCE, _PLAIN_EVIDENCE = 0.002, 0.015, 0.1
 
 
 @dataclass(frozen=True)
@@ -67,70 +67,87 @@ def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> Plan
     """Work out whatever `settings` leaves open. The sample is fixed, so a flight always gets the same plan."""
     if settings.detector is not None:
         return _taught_plan(scene, surface, settings)
+    pixel_m = scene.grid.mean_pixel_size_m
+    if settings.plant_size_m is not None:
+        check_resolution(settings.plant_size_m, pixel_m)
     sample = FlightSample(scene, surface)
     palms, plants = _best_stands(sample, settings)
     if max(palms.evidence, plants.evidence) < _CLEAR_EVIDENCE and not sample.is_whole:
-        sample = FlightSample(scene, surface, effort=4)
+        sample = FlightSample(scene, surface, effort=3)
         palms, plants = _best_stands(sample, settings)
 
     crop = settings.crop or _crop_of(palms, plants)
-    # Under `--crop palm`, crowns that show no fronds at all are still the crop.
-    reads_palms = crop == "palm" and palms.evidence >= 0.1 * plants.evidence
-    stand = palms if reads_palms else plants
-    pixel_m = scene.grid.mean_pixel_size_m
-    size_m = settings.plant_size_m or (
-        float(f"{stand.size_m:.2g}") if stand.evidence else max(_USUAL_SIZE_M[crop], 8 * pixel_m)
-    )
-    check_resolution(size_m, pixel_m)
-    network_pixel_m = max(network_pixel_for(crop, size_m), pixel_m / MAX_ENLARGEMENT)
+    # Under `--crop palm`, a clear stand of crowns that look like no palm is still the crop.
+    reads_palms = crop == "palm" and not plants.evidence > max(3 * palms.evidence, _PLAIN_EVIDENCE)
+    output, stand = (Output.PALM, palms) if reads_palms else (Output.PLANT, plants)
+    size_m = settings.plant_size_m
+    if size_m is None and stand.evidence >= _FAINT_EVIDENCE:
+        # Sizes are judged best at the magnification that will be used.
+        closer = _stand(sample.look(network_pixel_for(crop, stand.size_m, pixel_m)), output)
+        stand = closer if closer.evidence > 0.5 * stand.evidence else stand
+        size_m = float(f"{stand.size_m:.2g}")
+    size_m = size_m or float(f"{max(_USUAL_SIZE_M[crop], 8 * pixel_m):.2g}")
+
+    network_pixel_m = network_pixel_for(crop, size_m, pixel_m)
     strip_cells = None if reads_palms else max(round(size_m / network_pixel_m / CELL_PX), 2)
-    rule = PeakRule(Output.PALM if reads_palms else Output.PLANT, _THRESHOLD, strip_cells)
+    rule = PeakRule(output, _THRESHOLD, strip_cells)
     assumptions = _assumptions(settings, crop, size_m, stand)
     if crop == "palm" and not reads_palms:
         assumptions.append("The crowns in the sample don't look like palms, so plants of every kind are mapped.")
     return PlantPlan(crop, size_m, network_pixel_m, shipped_detector(network_pixel_m), rule, sample.levels, assumptions)
 
 
-def network_pixel_for(crop: Crop, size_m: float) -> float:
+def network_pixel_for(crop: Crop, size_m: float, pixel_m: float) -> float:
     """The network knows crowns of 8 to 64 pixels. At PALM_PIXEL_M that is palms of every age."""
     if crop == "palm":
-        return float(np.clip(PALM_PIXEL_M, size_m / 52, size_m / 15))
-    return size_m / (27 if crop == "tree" else 20)
+        wanted_m = float(np.clip(PALM_PIXEL_M, size_m / 52, size_m / 15))
+    elif crop == "tree":
+        wanted_m = size_m / 27
+    else:
+        # Enlarged more than it must be, a seedling falls apart into its leaves.
+        wanted_m = float(np.clip(pixel_m, size_m / 18, size_m / 14))
+    return max(wanted_m, pixel_m / MAX_ENLARGEMENT)
 
 
 def _best_stands(sample: FlightSample, settings: Settings) -> tuple[_Stand, _Stand]:
     """The clearest stand of palms and that of any plants, among the magnifications that the settings allow."""
-    finest_m = sample.grid.mean_pixel_size_m / MAX_ENLARGEMENT
-    low_m, high_m = _SIZE_RANGE_M[settings.crop]
-    if settings.plant_size_m is None:
-        pixels_m = [size for size in PALM_PIXEL_M * 2.0 ** np.arange(1, -10, -1) if low_m / 40 <= size <= high_m / 12]
-        pixels_m = [size for size in pixels_m if size >= finest_m] or [finest_m]
+    pixel_m, size_m = sample.grid.mean_pixel_size_m, settings.plant_size_m
+    if size_m is None:
+        finest_m, coarsest_m = _PIXEL_RANGE_M[settings.crop]
+        finest_m = max(finest_m, pixel_m / MAX_ENLARGEMENT)
+        halvings = (PALM_PIXEL_M * 2.0 ** np.arange(1, -10, -1)).tolist()
+        pixels_m = [size for size in halvings if finest_m <= size <= coarsest_m] or [finest_m]
     else:
-        pixels_m = [max(network_pixel_for(settings.crop or "tree", settings.plant_size_m), finest_m)]
-    looks = [sample.look(shipped_detector(pixel_m), pixel_m) for pixel_m in pixels_m]
+        crop = settings.crop or ("row" if size_m < LARGEST_ROW_PLANT_M else "tree")
+        pixels_m = [network_pixel_for(crop, size_m, pixel_m)]
+    looks = [sample.look(size) for size in pixels_m]
     palms, plants = (
-        max((_stand(look, getattr(look, kind)) for look in looks), key=lambda stand: stand.evidence)
-        for kind in ("palms", "plants")
+        max((_stand(look, output) for look in looks), key=lambda stand: stand.evidence)
+        for output in (Output.PALM, Output.PLANT)
     )
     return palms, plants
 
 
-def _stand(look: Look, peaks: np.ndarray) -> _Stand:
+def _stand(look: Look, output: Output) -> _Stand:
     """Evidence grows with the ground that sure finds cover, and with how sure the finds are on the whole."""
+    peaks = look.peaks[output]
     sureness = np.clip((peaks["score"] - _THRESHOLD) / (1 - _THRESHOLD), 0, 1)
     if not sureness.any():
         return _Stand(0.0, 0.0, 0.0, 0.0)
     cover = (sureness * np.pi * peaks["radius"] ** 2).sum() / look.valid_px
     radius_px = np.quantile(peaks["radius"], 0.5, weights=sureness, method="inverted_cdf")
     fronded, closed = (float(np.average(peaks[name], weights=sureness)) for name in ("fronded", "strip"))
-    evidence = cover**0.5 * sureness.sum() / (len(peaks) + 3)
+    # A handful of large blobs, such as a trial's plots, says less than hundreds of plants.
+    evidence = cover**0.5 * sureness.sum() / (len(peaks) + 20)
     return _Stand(float(evidence), float(2 * radius_px * look.pixel_m), fronded, closed)
 
 
 def _crop_of(palms: _Stand, plants: _Stand) -> Crop:
-    if palms.fronded > 0.6 and palms.size_m > LARGEST_ROW_PLANT_M and palms.evidence > 0.5 * plants.evidence:
+    are_palms = palms.fronded > 0.75 and palms.size_m > LARGEST_ROW_PLANT_M
+    if are_palms and palms.evidence > max(0.5 * plants.evidence, _CLEAR_EVIDENCE):
         return "palm"
-    return "row" if plants.evidence and (plants.size_m < LARGEST_ROW_PLANT_M or plants.closed > 0.5) else "tree"
+    are_rows = plants.size_m < LARGEST_ROW_PLANT_M or plants.closed > 0.5
+    return "row" if are_rows and plants.evidence >= _FAINT_EVIDENCE else "tree"
 
 
 def _assumptions(settings: Settings, crop: Crop, size_m: float, stand: _Stand) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survey.core.grid import Window
-from survey.plants.detector import Detector
+from survey.plants.detector import shipped_detector
 from survey.plants.network import LATTICE_PX, Output
 from survey.plants.peaks import PEAK, PeakRule, find_peaks
 from survey.plants.picture import Picture, Pixels, levels_of
@@ -27,8 +27,7 @@ class Look:
     """The sample at one magnification: the PEAKs of any plant and of palms, and how many pixels were valid."""
 
     pixel_m: float
-    plants: np.ndarray
-    palms: np.ndarray
+    peaks: dict[Output, np.ndarray]
     valid_px: int
 
 
@@ -45,14 +44,14 @@ class FlightSample:
         thinned = (pixels.part(np.s_[::7], np.s_[::7]) for pixels in self.windows)
         self.levels = levels_of([pixels.picture(pixels.patch.valid.shape, 1) for pixels in thinned], scene.bands)
 
-    def look(self, detector: Detector, pixel_m: float) -> Look:
-        pictures = self._views(pixel_m)
+    def look(self, pixel_m: float) -> Look:
+        pictures, detector = self._views(pixel_m), shipped_detector(pixel_m)
         answers = [(detector.answer(picture.encoded(self.levels)), picture.valid) for picture in pictures]
-        plants, palms = (
-            np.concatenate([np.empty(0, PEAK), *(find_peaks(*answer, rule) for answer in answers)])
-            for rule in (PeakRule(Output.PLANT, 0.3, strip_cells=6), PeakRule(Output.PALM, 0.3))
-        )
-        return Look(pixel_m, plants, palms, sum(int(picture.valid.sum()) for picture in pictures))
+        peaks = {
+            rule.output: np.concatenate([np.empty(0, PEAK), *(find_peaks(*answer, rule) for answer in answers)])
+            for rule in (PeakRule(Output.PLANT, 0.3, strip_cells=5), PeakRule(Output.PALM, 0.3))
+        }
+        return Look(pixel_m, peaks, sum(int(picture.valid.sum()) for picture in pictures))
 
     def _views(self, pixel_m: float) -> list[Picture]:
         """Parts of the windows, each about _VIEW_PX across at this pixel size."""

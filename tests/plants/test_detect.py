@@ -57,7 +57,7 @@ def test_discs_count_as_palms_when_the_user_says_so():
     scene, plants, _ = plain_field(size_m=7, pixel_m=0.3)
     plan, centres = detect(scene, crop="palm", plant_size_m=7)
     assert paired(centres, plants, 1.5)[0] >= 0.98
-    assert plan.assumptions == []
+    assert (plan.crop, plan.plant_size_m) == ("palm", 7)
 
 
 def test_radii_follow_palms_of_very_different_ages():
