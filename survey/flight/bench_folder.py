@@ -41,6 +41,11 @@ def is_reference(path: Path) -> bool:
     return bool(reference_kind(path) or (path.suffix.lower() not in PHOTO_SUFFIXES and reference_kind(path.parent)))
 
 
+def headerless_notes(files: Sequence[Path]) -> list[str]:
+    names = [path.name for path in files if path.suffix.lower() in DATA_SUFFIXES and header_of(path) is None]
+    return [f"Files without an ENVI header are left out: {listed(names)}."] if names else []
+
+
 def labels_file(folder: Path, files: Sequence[Path]) -> Path | None:
     return next((path for path in files if path.parent == folder and path.name.lower() == LABELS_NAME), None)
 

@@ -60,7 +60,7 @@ def annotate(table: pd.DataFrame, choice: ColumnChoice, path: Path) -> Annotatio
     headings += [_named(table, name, path) for name in choice.by]
     nothing = [""] * len(table)
     # Spelling must not put one plant on both sides of a split.
-    groups = [" ".join(value.casefold().split()) for value in table[group]] if group else nothing
+    groups = [" ".join(value.casefold().removesuffix(".0").split()) for value in table[group]] if group else nothing
     notes = [f"{path.name}: labels are from `{label}`."] if label else []
     notes += [f"{path.name}: samples that share `{group}` stay on one side of every split."] if group else []
     columns = {name: list(table[name]) for name in headings}

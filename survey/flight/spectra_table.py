@@ -15,11 +15,12 @@ from survey.flight.text import listed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 SHORTEST_NM = 200
+SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average")
 # The brightest usual value of each scale, and the stored value of 100 % in it.
 SCALES = ((2.0, 1.0), (200.0, 100.0), (np.inf, 10_000.0))
 
 _WAVELENGTH_NAME = re.compile(
-    r"(?:[xbwr]|nm|wl|wv|wvl|band|wave|wavelength|lambda|ref|refl|reflectance)?_?(\d+(?:\.\d+)?)_?(?:nm|um|μm)?"
+    r"(?:[xbwr]|nm|wl|wv|wvl|band|wave|wavelength|lambda|ref|refl|reflectance)?_?((?:\d_)?\d+(?:\.\d+)?(?:e_?\d+)?)_?(?:nm|um|μm)?"
 )
 
 
@@ -41,9 +42,11 @@ def read_spectra(path: Path, expect: set[str], scale: float | None = None) -> Sp
         table[list(wavelengths_nm)], scale = table[list(wavelengths_nm)].map(lambda cell: cell.removesuffix("%")), 100
     values = np.column_stack([numbers(table, name, path) for name in wavelengths_nm])
     has_values, is_measured = ~np.isnan(values).all(axis=1), ~np.isnan(values).all(axis=0)
+    details = table.drop(columns=list(wavelengths_nm))
+    has_values &= ~details.map(str.casefold).isin(SUMMARY_WORDS).any(axis=1).to_numpy()
     if not has_values.any():
         raise InputError(path, "it holds no spectra", "Put one spectrum in each row below the header.")
-    details = table.drop(columns=list(wavelengths_nm))[has_values]
+    details = details[has_values]
     values, names = values[has_values][:, is_measured], np.array(list(wavelengths_nm))[is_measured]
     for row, column in np.argwhere(~(np.abs(values) < 1e12))[:1]:
         cause = f"line {details.index[row]} has no usable value under `{names[column]}`"
@@ -51,16 +54,20 @@ def read_spectra(path: Path, expect: set[str], scale: float | None = None) -> Sp
 
     notes = []
     if empty_lines := [str(line) for line in table.index[~has_values]]:
-        notes.append(f"{path.name}: lines without a spectrum are left out: {listed(empty_lines)}.")
+        notes.append(f"{path.name}: lines that hold a total or no spectrum are left out: {listed(empty_lines)}.")
     if scale is None:
         scale = _likely_scale(values, details.index, path)
         notes += [f"{path.name}: took {scale:g} to mean 100 % reflectance."] * (scale != 1)
     rising_nm, order = np.unique([wavelengths_nm[name] for name in names], return_index=True)
+    notes.append(f"{path.name}: {len(rising_nm)} bands from {rising_nm[0]:g} to {rising_nm[-1]:g} nm.")
     return SpectraTable((values[:, order] / scale).astype(np.float32), Bands(tuple(rising_nm.tolist())), details, notes)
 
 
 def _wavelength_columns(names: list[str], path: Path) -> dict[str, float]:
-    written = {name: float(match[1]) for name in names if (match := _WAVELENGTH_NAME.fullmatch(name))}
+    written = {name: float(match[1].replace("_", "")) for name in names if (match := _WAVELENGTH_NAME.fullmatch(name))}
+    if max(written.values(), default=0) >= SHORTEST_NM:
+        # Among nanometres, `1,095` has a thousands mark.
+        written |= {name: round(1000 * nm, 3) for name, nm in written.items() if re.search(r"(?<!\d)\d\.\d{3}", name)}
     values = list(written.values())
     are_band_numbers = all(value.is_integer() for value in values) and min(values, default=0) < 3
     wavelengths_nm = None if are_band_numbers else to_nanometres(values, "")

@@ -46,11 +46,11 @@ def line_chart(
     if log_x:
         points = {name: np.array([np.log(pair[0]), pair[1]]) for name, pair in points.items()}
     every = np.hstack([np.empty((2, 0)), *points.values()])
-    x_range, y_range = ((0, 1), (0, 1)) if diagonal or not every.size else map(_padded_range, every)
+    x_range, y_range = ((0.0, 1.0) if diagonal or not every.size else _padded_range(values) for values in every)
     x, y = _Axis(*x_range, LEFT, RIGHT), _Axis(*y_range, BOTTOM, TOP)
     x_ticks = [(float(x.place(value)), f"{np.exp(value):g}") for value in np.unique(every[0])] if log_x else x.ticks()
     rules = [(at, TOP, at, BOTTOM) for at, _ in x_ticks] + [(LEFT, at, RIGHT, at) for at, _ in y.ticks()]
-    texts = [(at, BOTTOM + 15, "middle", 0, text) for at, text in x_ticks]
+    texts: list[tuple] = [(at, BOTTOM + 15, "middle", 0, text) for at, text in x_ticks]
     texts += [(LEFT - 6, at + 4, "end", 0, text) for at, text in y.ticks()]
     texts += [((LEFT + RIGHT) / 2, BOTTOM + 33, "middle", 0, x_label), (12, (TOP + BOTTOM) / 2, "middle", -90, y_label)]
     lines = {name: (x.place(pair[0]), y.place(pair[1])) for name, pair in points.items()}

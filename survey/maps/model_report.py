@@ -58,7 +58,7 @@ def write_figures(figures: Mapping[str, Any], path: Path) -> None:
 def _score_charts(figures: Mapping[str, Any]) -> dict[str, Markup]:
     contenders = {"Model": figures["scores"]}
     if baseline := figures.get("baseline"):
-        contenders[f"{baseline['index']} alone"] = baseline["scores"]
+        contenders[f"{baseline['index'].upper()} alone"] = baseline["scores"]
     charts = {}
     for name, scores in contenders.items():
         curves = {
@@ -74,6 +74,12 @@ def _score_charts(figures: Mapping[str, Any]) -> dict[str, Markup]:
     }
     if solids:
         charts["3D ROC"] = cube_chart(solids, ("False alarms (F)", "Threshold (t)", "Detection (D)"))
+        by_threshold = {
+            f"{name}: {rate}": (threshold, values)
+            for name, (false_alarm, threshold, detection) in solids.items()
+            for rate, values in (("D", detection), ("F", false_alarm))
+        }
+        charts["3D ROC against the threshold"] = line_chart(by_threshold, "Threshold (t)", "Rate")
     reliability = {
         name: (curve["predicted"], curve["observed"])
         for name, scores in contenders.items()

@@ -19,7 +19,7 @@ from survey.plants.targets import filter_bands
 from survey.scene.base import Patch
 from survey.scene.calibration import open_cube
 
-PHOTO_SIDE, SPLIT_PHOTO_SIDE = 640, 1600
+PHOTO_SIDE = 1024
 # Larger cubes are read on an even lattice of pixels, so time and memory follow these and not the file.
 MASK_PIXELS, SPLIT_MASK_PIXELS = 50_000, 250_000
 SAMPLE_VALUES = 2_000_000
@@ -44,7 +44,7 @@ def read_samples(path: Path, settings: Settings, split: bool = False) -> list[Sa
 
 
 def _photo_objects(path: Path, settings: Settings, split: bool) -> tuple[Bands, list[tuple[np.ndarray, np.ndarray]]]:
-    picture, opaque = read_photo(path, SPLIT_PHOTO_SIDE if split else PHOTO_SIDE)
+    picture, opaque = read_photo(path, PHOTO_SIDE)
     image = picture / np.float32(255)
     found = object_mask(image, RGB) if opaque.all() else opaque
     objects = []

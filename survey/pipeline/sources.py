@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from survey.core.errors import InputError
 from survey.core.sample import Sample
-from survey.flight.bench_folder import label_by_folder, label_by_table, labels_file, sample_files
+from survey.core.threads import default_threads
+from survey.flight.bench_folder import headerless_notes, label_by_folder, label_by_table, labels_file, sample_files
 from survey.flight.folder import list_files
 from survey.flight.sample_columns import Annotations, ColumnChoice, annotate, expected_names
 from survey.flight.settings import LabelSettings, Settings, load_settings
@@ -24,8 +25,6 @@ from survey.flight.text import listed
 from survey.models.study import Dataset
 from survey.pipeline.bench_samples import read_samples
 from survey.pipeline.sample_store import SampleStore
-
-MAX_THREADS = 8
 
 Sources = str | Path | Iterable[str | Path]
 Paths = list[Path]
@@ -59,7 +58,9 @@ def open_sources(sources: Sources, options: Mapping[str, Any]) -> list[Source]:
     rest = {name: value for name, value in options.items() if value not in (None, (), [])}
     columns = ColumnChoice(rest.pop("label_column", None), rest.pop("group_column", None), _several(rest.pop("by", ())))
     split_objects = rest.pop("split_objects", False)
-    classes = {name: _several(rest.pop(name)) for name in ("healthy", "disease", "ignore") if name in rest}
+    classes: dict[str, Any] = {
+        name: _several(rest.pop(name)) for name in ("healthy", "disease", "ignore") if name in rest
+    }
     rest |= {"labels": {"file": rest.get("labels"), **classes}, "reflectance": {"scale": rest.pop("scale", None)}}
     paths = [Path(source) for source in _several(sources)]
     if not paths:
@@ -119,7 +120,8 @@ def all_samples(source: Source) -> tuple[Iterator[Sample], list[str]]:
     if source.kind == "table":
         samples, _, notes = _table_samples(source)
         return iter(samples), notes
-    return (sample for _, sample in _read_files(source, dict(enumerate(sample_files(source.files))))), []
+    pairs = _read_files(source, dict(enumerate(sample_files(source.files))))
+    return (sample for _, sample in pairs), headerless_notes(source.files)
 
 
 def _annotated(source: Source, is_one_of_many: bool) -> tuple[Iterable[tuple[int, Sample]], Annotations]:
@@ -138,6 +140,7 @@ def _annotated(source: Source, is_one_of_many: bool) -> tuple[Iterable[tuple[int
     if not any(found.labels):
         remedy = "Put each class in a subfolder of its name, or add a labels.csv with the columns file and label."
         raise InputError(source.path, "none of its photos or cubes has a label", remedy)
+    found.notes.extend(headerless_notes(source.files))
     if unlabelled := [path.name for path, label in zip(paths, found.labels, strict=True) if not label]:
         found.notes.append(f"{source.path.name}: files without a label are left out: {listed(unlabelled)}.")
     return _read_files(source, {row: path for row, path in enumerate(paths) if found.labels[row]}), found
@@ -156,7 +159,7 @@ def _file_annotations(source: Source, paths: Paths, is_one_of_many: bool) -> Ann
     return found
 
 
-def _table_samples(source: Source) -> tuple[list[Sample], Any, list[str]]:
+def _table_samples(source: Source) -> tuple[list[Sample], pd.DataFrame, list[str]]:
     table = read_spectra(source.path, expected_names(source.columns), source.settings.reflectance.scale)
     mask = np.ones((1, 1), bool)
     samples = [
@@ -168,7 +171,7 @@ def _table_samples(source: Source) -> tuple[list[Sample], Any, list[str]]:
 
 def _read_files(source: Source, paths: Mapping[int, Path]) -> Iterator[tuple[int, Sample]]:
     """In order, with threads reading only a few files ahead."""
-    threads = source.settings.workers or min(os.cpu_count() or 1, MAX_THREADS)
+    threads = source.settings.workers or default_threads()
     waiting, reading = deque(paths.items()), deque[tuple[int, Future[list[Sample]]]]()
     with ThreadPoolExecutor(threads) as pool:
         while waiting or reading:

@@ -1,6 +1,5 @@
 """A model's verdicts on samples, as a table."""
 
-import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,10 +12,10 @@ import pandas as pd
 from survey.core.bands import Bands
 from survey.core.errors import InputError
 from survey.core.sample import Sample
+from survey.core.threads import default_threads
 from survey.maps.text import csv_safe
 from survey.models.model import Model, Predictor
 
-MAX_THREADS = 8
 DECIMALS = 6
 BATCH_VALUES = 8_000_000
 OWN_COLUMNS = ("sample", "class", "disease_probability", "unfamiliar")
@@ -51,7 +50,7 @@ class Judge:
     def verdicts(self, samples: Iterable[Sample]) -> pd.DataFrame:
         """Samples are taken a few at a time, and not kept."""
         names, probabilities, unfamiliar = [], [np.empty((0, len(self.model.classes)))], [np.empty(0, bool)]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+        with ThreadPoolExecutor(default_threads()) as pool:
             for predictor, alike in groupby(samples, self.predictor):
                 for batch in _batches(alike):
                     spectra = np.array([sample.mean_spectrum for sample in batch])

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from survey.core.bands import RGB
 from survey.core.errors import InputError
 from survey.flight.bench_folder import is_reference, sample_files
 from survey.flight.envi import data_of, read_envi
 from survey.flight.folder import list_files, reference_kind
+from survey.flight.photos import PHOTO_SUFFIXES
 from survey.flight.settings import Settings, load_settings
 from survey.models.model import Model
 from survey.pipeline.bench_samples import read_samples
@@ -60,6 +62,9 @@ class Watcher:
     def look(self, now_s: float) -> Iterator[Arrival]:
         """One pass over the folder. A file is read once it is the same as on the pass before."""
         files = list_files(self._folder)
+        if self._judge.model.bands == RGB:
+            # A stray cube would make previews of all the photos.
+            files = [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
         references = [path for path in files if is_reference(path)]
         reference_stamp, stamps = _stamp(references), {path: _stamp(_parts(path)) for path in sample_files(files)}
         self._judged = {path: stamp for path, stamp in self._judged.items() if stamps.get(path) == stamp}

@@ -118,7 +118,7 @@ def _tidy(found: np.ndarray) -> np.ndarray:
     outlines = cv2.findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     areas = [cv2.contourArea(outline) for outline in outlines]
     least = max(SMALLEST_OF_FRAME * found.size, SMALLEST_OF_LARGEST * max(areas, default=0))
-    mask = np.zeros_like(opened)
+    mask = np.zeros(found.shape, np.uint8)
     for outline, area in zip(outlines, areas, strict=True):
         if area >= least:
             mask |= _with_inlets(_filled([outline], found.shape), reach=max(round(np.sqrt(area) / 40), 1))

@@ -44,6 +44,11 @@ def test_bad_tables_are_refused_with_the_cause(tmp_path, text, cause):
         read(tmp_path, text)
 
 
+def test_thousands_marks_in_the_header_and_a_total_row(tmp_path):
+    table = read(tmp_path, "label;950;1.095;1 200\nok;0,4;0,5;0,3\nrust;0,4;0,5;0,3\nTotal;0,8;1;0,6\n")
+    assert (table.bands.wavelengths_nm, len(table.spectra)) == ((950, 1095, 1200), 2)
+
+
 def test_a_stated_scale_wins(tmp_path):
     assert read(tmp_path, "label,550,800\nok,100,500\n", scale=1000).spectra[0] == pytest.approx([0.1, 0.5])
 

@@ -63,7 +63,7 @@ def test_the_graph_equals_the_same_network_in_torch():
     tokens = tokens + functional.linear(hidden, *pair(f"{BLOCK}.mlp.fc2")) * tensors[f"{BLOCK}.layer_scale2.lambda1"]
     tokens = normalised(tokens, "layernorm")
     expected = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
-    np.testing.assert_allclose(Graph(build_network(CONFIG, weights)).run(pictures), expected, atol=1e-4)
+    np.testing.assert_allclose(build_network(CONFIG, weights).run(pictures), expected, atol=1e-4)
 
 
 def test_each_sample_is_embedded_once_and_the_file_stands_alone(tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """`embedding`: what a frozen, pretrained vision model sees in a colour picture, and a linear head."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ import numpy as np
 from survey.core.container import Graph
 from survey.core.errors import InputError
 from survey.core.sample import Sample
+from survey.core.threads import default_threads
 from survey.models.classifiers import lda, logistic, standardise
 from survey.models.recipe import Candidate, Options, Recipe, Rows, light_gain, needs_images, not_in_a_run, row_candidate
 from survey.models.recipes.embedding_network import COLOUR_DEVIATION, COLOUR_MEAN, PICTURE_SIDE, pretrained_network
@@ -19,7 +19,7 @@ from survey.models.study import Study
 from survey.models.validation import Trial
 
 CLASSIFIERS = ("logistic", "lda")
-_MAX_THREADS, _BATCH = 8, 32
+_BATCH = 32
 # Beyond these, `auto` would spend many minutes, or ignore a spectrum that says more than its colour does.
 _AUTO_MAX_SAMPLES, _AUTO_MAX_BANDS = 5000, 10
 
@@ -47,7 +47,7 @@ def _embed(study: Study, colour: list[int], options: Options) -> Rows:
         return network.run(_rows(replace(sample, image=image, mean_spectrum=mean_spectrum, bands=bands), options))
 
     embeddings: list[np.ndarray] = []
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(default_threads()) as pool:
         while batch := list(islice(samples, _BATCH)):
             embeddings += pool.map(embed, batch)
     return Rows.gather(embeddings)

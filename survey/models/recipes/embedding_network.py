@@ -11,6 +11,7 @@ import numpy as np
 
 from survey.core.container import Graph
 from survey.core.errors import InputError
+from survey.models.net import Net
 
 REPOSITORY = "facebook/dinov2-small"
 FOLDER_VARIABLE = "SURVEY_EMBEDDING_MODEL"
@@ -26,7 +27,7 @@ def pretrained_network() -> Graph:
 
     config_path, weights_path = _fetch("config.json"), _fetch("model.safetensors")
     try:
-        return Graph(build_network(json.loads(config_path.read_bytes()), load_file(weights_path)))
+        return build_network(json.loads(config_path.read_bytes()), load_file(weights_path))
     except (OSError, LookupError, ValueError, SafetensorError) as error:
         remedy = f"It needs config.json and model.safetensors, as in {REPOSITORY} on Hugging Face."
         raise InputError(weights_path.parent, f"this is not a DINOv2 model ({error})", remedy) from error
@@ -46,82 +47,59 @@ def _fetch(name: str) -> Path:
         raise InputError(REPOSITORY, "the pretrained model could not be downloaded", remedy) from error
 
 
-def build_network(config: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> bytes:
+def build_network(config: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> Graph:
     """(n, 3, 224, 224) standardised colour to (n, 2 * width): the class token, then the mean of the patches."""
-    from onnx import TensorProto, helper
-
     net = _Transformer(config, weights)
-    tokens = net.patch_tokens("pictures")
+    tokens = net.patch_tokens(net.head)
     for index in range(config["num_hidden_layers"]):
         tokens = net.block(tokens, f"encoder.layer.{index}")
     tokens = net.normalised(tokens, "layernorm")
-    first = net.step("Slice", tokens, [0], [1], [1])
-    patches = net.step("ReduceMean", net.step("Slice", tokens, [1], [net.side**2 + 1], [1]), [1])
-    output = net.step("Flatten", net.step("Concat", first, patches, axis=2))
-    graph = helper.make_graph(
-        net.nodes,
-        "embedding",
-        [helper.make_tensor_value_info("pictures", TensorProto.FLOAT, ["n", 3, PICTURE_SIDE, PICTURE_SIDE])],
-        [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["n", 2 * net.width])],
-        net.constants,
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9).SerializeToString()
+    first = net.add("Slice", tokens, [0], [1], [1])
+    patches = net.add("ReduceMean", net.add("Slice", tokens, [1], [net.side**2 + 1], [1]), [1])
+    net.add("Flatten", net.add("Concat", first, patches, axis=2))
+    return net.graph()
 
 
-class _Transformer:
-    """Collects the graph's steps. Each method takes the name of its input and gives that of its output."""
+class _Transformer(Net):
+    """Each method takes the name of its input and gives that of its output."""
 
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> None:
+        super().__init__(3, PICTURE_SIDE, PICTURE_SIDE)
         self.weights, self.epsilon = weights, config["layer_norm_eps"]
         self.width, self.heads, self.patch = config["hidden_size"], config["num_attention_heads"], config["patch_size"]
         self.side = PICTURE_SIDE // self.patch
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-
-    def step(self, operator: str, *inputs: str | np.ndarray | list[int], **attributes: Any) -> str:
-        from onnx import helper, numpy_helper
-
-        names = []
-        for value in inputs:
-            names.append(value if isinstance(value, str) else f"c{len(self.constants)}")
-            if not isinstance(value, str):
-                array = np.asarray(value, np.int64 if isinstance(value, list) else np.float32)
-                self.constants.append(numpy_helper.from_array(array, names[-1]))
-        output = f"v{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
 
     def patch_tokens(self, pictures: str) -> str:
         kernel, bias = (self.weights[f"embeddings.patch_embeddings.projection.{part}"] for part in ("weight", "bias"))
-        patches = self.step("Conv", pictures, kernel, bias, strides=[self.patch] * 2)
-        patches = self.step("Transpose", self.step("Reshape", patches, [0, self.width, self.side**2]), perm=[0, 2, 1])
+        patches = self.add("Conv", pictures, kernel, bias, strides=[self.patch] * 2)
+        patches = self.add("Transpose", self.add("Reshape", patches, [0, self.width, self.side**2]), perm=[0, 2, 1])
         places = self.weights["embeddings.position_embeddings"][0].astype(np.float32)
         trained_side = round((len(places) - 1) ** 0.5)
         grids = places[1:].T.reshape(self.width, trained_side, trained_side)
         resized = np.array([cv2.resize(grid, (self.side,) * 2, interpolation=cv2.INTER_CUBIC) for grid in grids])
         offsets = np.vstack([self.weights["embeddings.cls_token"][0] + places[:1], resized.reshape(self.width, -1).T])
         # An empty token in front becomes the class token when the offsets are added.
-        return self.step("Add", self.step("Pad", patches, [0, 1, 0, 0, 0, 0]), offsets)
+        return self.add("Add", self.add("Pad", patches, [0, 1, 0, 0, 0, 0]), offsets)
 
     def block(self, tokens: str, name: str) -> str:
         inputs, head_width = self.normalised(tokens, f"{name}.norm1"), self.width // self.heads
 
         def by_head(part: str, order: list[int], scale: float = 1.0) -> str:
             projected = self.linear(inputs, f"{name}.attention.attention.{part}", scale)
-            return self.step("Transpose", self.step("Reshape", projected, [0, 0, self.heads, head_width]), perm=order)
+            return self.add("Transpose", self.add("Reshape", projected, [0, 0, self.heads, head_width]), perm=order)
 
-        affinity = self.step("MatMul", by_head("query", [0, 2, 1, 3], head_width**-0.5), by_head("key", [0, 2, 3, 1]))
-        attended = self.step("MatMul", self.step("Softmax", affinity, axis=-1), by_head("value", [0, 2, 1, 3]))
-        attended = self.step("Reshape", self.step("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, self.width])
+        affinity = self.add("MatMul", by_head("query", [0, 2, 1, 3], head_width**-0.5), by_head("key", [0, 2, 3, 1]))
+        attended = self.add("MatMul", self.add("Softmax", affinity, axis=-1), by_head("value", [0, 2, 1, 3]))
+        attended = self.add("Reshape", self.add("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, self.width])
         first_scale, second_scale = (self.weights[f"{name}.layer_scale{number}.lambda1"] for number in (1, 2))
-        tokens = self.step("Add", tokens, self.linear(attended, f"{name}.attention.output.dense", first_scale))
-        hidden = self.step("Gelu", self.linear(self.normalised(tokens, f"{name}.norm2"), f"{name}.mlp.fc1"))
-        return self.step("Add", tokens, self.linear(hidden, f"{name}.mlp.fc2", second_scale))
+        tokens = self.add("Add", tokens, self.linear(attended, f"{name}.attention.output.dense", first_scale))
+        hidden = self.add("Gelu", self.linear(self.normalised(tokens, f"{name}.norm2"), f"{name}.mlp.fc1"))
+        return self.add("Add", tokens, self.linear(hidden, f"{name}.mlp.fc2", second_scale))
 
     def linear(self, tokens: str, name: str, scale: float | np.ndarray = 1.0) -> str:
-        product = self.step("MatMul", tokens, self.weights[f"{name}.weight"].T * scale)
-        return self.step("Add", product, self.weights[f"{name}.bias"] * scale)
+        product = self.add("MatMul", tokens, self.weights[f"{name}.weight"].T * scale)
+        return self.add("Add", product, self.weights[f"{name}.bias"] * scale)
 
     def normalised(self, tokens: str, name: str) -> str:
         gain, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return self.step("LayerNormalization", tokens, gain, bias, epsilon=self.epsilon)
+        return self.add("LayerNormalization", tokens, gain, bias, epsilon=self.epsilon)
