@@ -11,12 +11,11 @@ from scipy import sparse
 
 from survey.core.errors import InputError
 from survey.scene.adjustment import Network, solve
-from survey.scene.matching import Matcher, Overlap, Tie, refreshed
+from survey.scene.matching import MIN_LIKENESS, Matcher, Overlap, Tie, refreshed
 from survey.scene.views import ViewMosaic
 
 COARSE_REACH, MAX_COARSE_REACH = 32, 48
 MIN_VIEW_PIXELS = 80
-MIN_LIKENESS = 0.3
 # Overlaps that agree this well, in pixels, are left as they are.
 ALIGNED_PIXELS = 0.75
 WARPED_PIXELS = 3

@@ -56,7 +56,7 @@ def _anchor(gains: np.ndarray, from_start: bool) -> np.ndarray:
     agreeing = abs(overall - np.median(overall)) < SAME_LIGHT
     if agreeing.mean() > 0.5:
         return np.median(gains[agreeing], axis=0)
-    return np.median(gains[: -(-len(gains) // 10)] if from_start else gains, axis=0)
+    return np.median(gains[: len(gains) // 10 | 1] if from_start else gains, axis=0)
 
 
 def _drift(mosaic: ViewMosaic, ties: Sequence[Tie], members: np.ndarray, gains: np.ndarray) -> np.ndarray:

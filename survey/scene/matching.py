@@ -17,9 +17,12 @@ from survey.scene.views import ViewMosaic
 PATCH_PIXELS = 96
 NEIGHBOURS = 4
 MIN_SHARED_PIXELS = 250
-# Peaks this close to the best one (in Fisher's z) are as good, and the one nearest the logged position is taken.
-TIED_PEAKS = 0.04
+# A match at the edge of the search must be this much better, in Fisher's z, than one at the logged position.
+FAR_HANDICAP = 0.5
 DRIFT_PIXELS = 5
+MIN_LIKENESS = 0.3
+# Sensor noise alone gives about 0.13.
+DETAIL_TO_GRAIN = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +83,11 @@ class Matcher:
 
     def match(self, mosaic: ViewMosaic, overlaps: Sequence[Overlap], step: int, reach: int) -> list[Tie]:
         """On every `step`-th pixel, up to `reach` of those from where the views lie now."""
-        coarse = replace(mosaic, grid=mosaic.grid.reduced(step))
+        coarse, colour = replace(mosaic, grid=mosaic.grid.reduced(step)), mosaic.bands.colour
+        # Leaves are dark against soil in the first and the last colour band, for SWIR cameras too.
+        bands = (colour[0], colour[2], *mosaic.bands.view)
         with ThreadPoolExecutor(self.threads) as pool:
-            matched = pool.map(lambda overlap: _match(coarse, overlap, reach, self.max_patches), overlaps)
+            matched = pool.map(lambda overlap: _match(coarse, bands, overlap, reach, self.max_patches), overlaps)
             return [tie for ties in matched for tie in ties]
 
 
@@ -94,33 +99,34 @@ class _Look:
     valid: np.ndarray
     rows: np.ndarray
     detail: np.ndarray
+    has_detail: bool
 
     @classmethod
-    def at(cls, mosaic: ViewMosaic, index: int, window: Window) -> _Look:
-        bands = mosaic.bands
+    def at(cls, mosaic: ViewMosaic, bands: Sequence[int], index: int, window: Window) -> _Look:
+        """The first two `bands` give the detail, and the rest the values."""
+        read = sorted(set(bands))
         # A view may have been moved off the grid, so the window becomes the grid.
         place = mosaic.grid.transform @ Affine.translation(window.col, window.row)
         alone = replace(mosaic, views=(mosaic.views[index],), grid=Grid(*window.shape, place, mosaic.grid.crs))
-        patch, rows = alone.read_with_rows(alone.grid.window, bands.view)
-        # Leaves are dark against soil in the first and the last colour band, for SWIR cameras too.
-        red, _, blue = (patch.stored[bands.view.index(band)] for band in bands.colour)
+        patch, rows = alone.read_with_rows(alone.grid.window, read)
+        values = patch.stored[[read.index(band) for band in bands]]
         mask = patch.valid.astype(np.float32)
-        grey = np.sqrt((red + blue).clip(min=0)) * mask
-        fine, broad = (_blur(grey, sigma) / _blur(mask, sigma).clip(min=1e-6) for sigma in (0.7, 4.0))
-        return cls(patch.stored, patch.valid, rows, (fine - broad) * mask)
-
-    @property
-    def has_detail(self) -> bool:
-        """Unlike noise, detail is still there two pixels further on."""
-        energy = float(np.square(self.detail).sum())
-        lasting = (self.detail[2:] * self.detail[:-2]).sum() + (self.detail[:, 2:] * self.detail[:, :-2]).sum()
-        return bool(energy > 1e-7 * self.valid.sum() and lasting > 0.4 * energy)
+        grey = np.sqrt((values[0] + values[1]).clip(min=0)) * mask
+        fine, broad = (_blur(grey, sigma) / _blur(mask, sigma).clip(min=1e-6) for sigma in (0.9, 4.0))
+        detail, grain = (fine - broad) * mask, (grey - fine) * mask
+        has_detail = np.square(detail).sum() > DETAIL_TO_GRAIN * np.square(grain).sum() + 1e-7 * mask.sum()
+        return cls(values[2:], patch.valid, rows, detail, bool(has_detail))
 
 
-def _match(mosaic: ViewMosaic, overlap: Overlap, reach: int, max_patches: int) -> list[Tie]:
+def _match(mosaic: ViewMosaic, bands: Sequence[int], overlap: Overlap, reach: int, max_patches: int) -> list[Tie]:
     patches = []
-    for window in _patch_windows(mosaic, overlap.ground, reach, max_patches):
-        first, second = _Look.at(mosaic, overlap.first, window), _Look.at(mosaic, overlap.second, window.padded(reach))
+    # A frame is rigid, so it needs fewer patches than a strip.
+    spacing = PATCH_PIXELS * (1.25 if mosaic.views[overlap.first].geometry.pivot is None else 2.5)
+    for window in _patch_windows(mosaic, overlap.ground, reach, spacing, max_patches):
+        first, second = (
+            _Look.at(mosaic, bands, overlap.first, window),
+            _Look.at(mosaic, bands, overlap.second, window.padded(reach)),
+        )
         if first.valid.sum() >= MIN_SHARED_PIXELS and second.valid.sum() >= MIN_SHARED_PIXELS:
             patches.append((window, first, second, _shifted_sums(first, second)))
     if not patches:
@@ -138,6 +144,7 @@ def _match(mosaic: ViewMosaic, overlap: Overlap, reach: int, max_patches: int) -
         if shared.sum() < MIN_SHARED_PIXELS:
             continue
         rows, cols = np.nonzero(shared)
+        is_telling = likeness[peak] >= MIN_LIKENESS or (first.has_detail and second.has_detail)
         down, across = np.add(peak, _between_pixels(likeness, peak)) - reach
         ties.append(
             Tie(
@@ -145,20 +152,22 @@ def _match(mosaic: ViewMosaic, overlap: Overlap, reach: int, max_patches: int) -
                 (float(first.rows[shared].mean()), float(second.rows[moved][shared].mean())),
                 np.array(mosaic.grid.to_world(window.row + rows.mean() + 0.5, window.col + cols.mean() + 0.5)),
                 np.array([across, -down]) * mosaic.grid.transform.a,
-                float(likeness[peak]) if first.has_detail and second.has_detail else np.nan,
+                float(likeness[peak]) if is_telling else np.nan,
                 np.array([first.values[:, shared].mean(axis=1), second.values[:, *moved][:, shared].mean(axis=1)]),
             )
         )
     return ties
 
 
-def _patch_windows(mosaic: ViewMosaic, ground: shapely.Geometry, reach: int, max_patches: int) -> list[Window]:
+def _patch_windows(
+    mosaic: ViewMosaic, ground: shapely.Geometry, reach: int, spacing: float, max_patches: int
+) -> list[Window]:
     """Windows spread along an overlap."""
     outline = shapely.get_coordinates(shapely.convex_hull(ground))
     points = np.column_stack(mosaic.grid.from_world(outline[:, 0], outline[:, 1]))
     corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(points)))[:4]
     along = max(corners[1] - corners[0], corners[2] - corners[1], key=np.linalg.norm)
-    count = int(np.clip(np.ceil(np.linalg.norm(along) / (1.25 * PATCH_PIXELS)), 1, max_patches))
+    count = int(np.clip(np.ceil(np.linalg.norm(along) / spacing), 1, max_patches))
     centres = corners.mean(axis=0) + ((np.arange(count) + 0.5) / count - 0.5)[:, None] * along
     low, high = np.floor(points.min(axis=0)).astype(int), np.ceil(points.max(axis=0)).astype(int)
     extent = Window(*low.tolist(), *(high - low).tolist()).padded(reach // 2)
@@ -182,15 +191,16 @@ def _shifted_sums(first: _Look, second: _Look) -> np.ndarray:
 def _evidence(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The correlation at each shift, and a lower bound on its Fisher's z that distrusts small overlaps."""
     products, first_squares, second_squares, pixels = sums.astype(float)
-    likeness = (products / np.sqrt((first_squares * second_squares).clip(min=1e-12))).clip(-0.995, 0.995)
+    likeness = (products / np.sqrt((first_squares * second_squares).clip(min=1e-12))).clip(-1, 1)
     enough = pixels >= max(MIN_SHARED_PIXELS, 0.1 * pixels.max())
-    return likeness * enough, np.where(enough, np.arctanh(likeness) - 12 / np.sqrt(pixels.clip(min=1)), -9.0)
+    return likeness * enough, np.where(enough, np.arctanh(0.97 * likeness) - 12 / np.sqrt(pixels.clip(min=1)), -9.0)
 
 
-def _choose_peak(evidence: np.ndarray) -> np.ndarray:
+def _choose_peak(evidence: np.ndarray) -> tuple[np.intp, ...]:
+    distances = np.square(np.linspace(-1, 1, len(evidence)))
     is_peak = evidence >= cv2.dilate(evidence, np.ones((3, 3), np.uint8))
-    peaks = np.argwhere(is_peak & (evidence >= evidence.max() - TIED_PEAKS))
-    return peaks[np.argmin(np.square(peaks - len(evidence) // 2).sum(axis=1))]
+    odds = np.where(is_peak, evidence - FAR_HANDICAP * np.add.outer(distances, distances), -np.inf)
+    return np.unravel_index(np.argmax(odds), odds.shape)
 
 
 def _between_pixels(likeness: np.ndarray, peak: tuple[np.intp, ...]) -> list[float]:

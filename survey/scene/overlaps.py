@@ -101,5 +101,5 @@ def _try_mountings(
     present, likenesses = likeness_under({}), [likeness_under(change) for change in changes]
     # Of changes that do about equally well, the first is the simplest.
     best = next(index for index, likeness in enumerate(likenesses) if likeness >= max(likenesses) - 0.01)
-    if likenesses[best] > max(0.5, present + 0.05) and 1 - likenesses[best] < 0.7 * (1 - present):
+    if likenesses[best] > max(0.5, present + 0.04) and 1 - likenesses[best] < 0.7 * (1 - present):
         raise BetterMountingError(changes[best], present, likenesses[best])

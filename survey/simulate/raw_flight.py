@@ -165,7 +165,7 @@ def _write_headwall(folder: Path, sensor: Sensor, one: Pass, start_s: float) -> 
 
 def _write_specim(folder: Path, sensor: Sensor, one: Pass, start_s: float) -> None:
     def degrees_minutes(degrees: float, width: int) -> str:
-        return f"{int(degrees):0{width}d}{degrees % 1 * 60:011.8f}"
+        return f"{int(abs(degrees)):0{width}d}{abs(degrees) % 1 * 60:011.8f}"
 
     path = folder / "capture" / f"simulated_{one.number + 1}.raw"
     pieces = chain(_scan(sensor, one)[1], [sensor.reference(0, 2 * _REFERENCE_LINES)])
@@ -174,7 +174,7 @@ def _write_specim(folder: Path, sensor: Sensor, one: Pass, start_s: float) -> No
     for index, (second, (lon, lat, height, roll, pitch, yaw)) in enumerate(_log(one, 1.0)):
         time = f"{_START + datetime.timedelta(seconds=start_s + second):%H%M%S.%f}"[:-2]
         if index % 8 == 0:
-            place = f"{degrees_minutes(lat, 2)},N,{degrees_minutes(lon, 3)},E"
+            place = f"{degrees_minutes(lat, 2)},{'NS'[int(lat < 0)]},{degrees_minutes(lon, 3)},E"
             sentences.append(f"GPGGA,{time},{place},4,18,0.7,{height:.3f},M,-9.5,M,,")
         sentences.append(f"PASHR,{time},{yaw:.3f},T,{roll:.3f},{pitch:.3f},0.0,0.02,0.02,0.05,2,1")
         if index and index % LOG_RATE == 0:
