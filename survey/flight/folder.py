@@ -20,9 +20,11 @@ _SKIPPED_FOLDERS = {
 }  # fmt: skip
 _THUMBNAIL_WORDS = {"thumb", "thumbs", "thumbnail", "thumbnails"}
 _REFERENCE = re.compile(
-    r"(?:^| )(?P<kind>white ?dark|white|dark|black) ?(?:ref|reference|references|current|frame|panel|cal|calibration)(?: |$)"
+    r"(?:^| )(?P<kind>white ?dark|white|dark|black) ?"
+    r"(?:ref|references?|current|frame|panel|cal|calibration)(?: |$)"
     r"|(?:^| )(?:ref|reference) (?P<after>white|dark|black)(?: |$)"
-    r"|^(?:\d+ )*(?P<alone>white ?dark|white|dark)(?: (?:\d+|ms|before|after|start|end|pre|post|crop|raw|bil|bip|bsq))*$"
+    r"|^(?:\d+ )*(?P<alone>white ?dark|white|dark)"
+    r"(?: (?:\d+|ms|before|after|start|end|pre|post|crop|raw|bil|bip|bsq))*$"
 )
 
 

@@ -57,9 +57,12 @@ class _Complaints(logging.Filter):
 
 
 @cache
-def _prepare_process() -> _Complaints:
+def prepare_gdal() -> _Complaints:
+    """Once in a process: bound GDAL's cache and listen to its log."""
     # GDAL's own default is a twentieth of the machine's memory, which a large mosaic fills.
     set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
+    # catch_warnings is not safe on threads, and a missing position gets a message of our own.
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
     complaints = _Complaints()
     for name in ("rasterio._env", "rasterio._err"):
         logger = logging.getLogger(name)
@@ -71,7 +74,7 @@ def _prepare_process() -> _Complaints:
 @contextmanager
 def guarded(path: Path) -> Iterator[None]:
     """The surroundings for every GDAL call on a user's file. A failure or a sign of damage is bad input."""
-    local = _prepare_process().local
+    local = prepare_gdal().local
     outer, local.heard = getattr(local, "heard", None), []
     try:
         with rasterio.Env(**_OPTIONS):
@@ -91,9 +94,6 @@ def guarded(path: Path) -> Iterator[None]:
 
 def open_dataset(path: Path, vrt: str | None = None) -> DatasetReader:
     """Call inside `guarded`. `vrt` is vetted XML to open in place of the file."""
-    if "ignore" not in (action for action, _, kind, *_ in warnings.filters if kind is NotGeoreferencedWarning):
-        # catch_warnings is not safe on threads, and a missing position gets a message of our own.
-        warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio|survey")
     dataset = DatasetReader(vrt or path.absolute(), driver=["VRT"] if vrt else list(DRIVERS), sharing=False)
     if dataset.tags(ns="OVERVIEWS"):
         dataset.close()

@@ -13,6 +13,7 @@ from survey.flight.dates import date_in_text
 from survey.flight.envi import MAX_BANDS, MAX_SIDE, header_of, read_envi, to_nanometres
 from survey.flight.folder import find_beside
 from survey.flight.gdal_files import GdalPixels, MaskFile, OpenFiles, guarded, open_dataset
+from survey.flight.plain_tiff import plain_tiff
 from survey.flight.raster import Mask, Raster, StoredBand
 from survey.flight.sidecars import Sidecars, parse_crs, read_sidecars
 from survey.flight.text import MEGABYTE, require_file
@@ -114,7 +115,7 @@ def _open_with_gdal(path: Path, open_files: OpenFiles) -> Raster:
             dtype=np.dtype(dataset.dtypes[0]),
             bands=bands,
             block_shape=dataset.block_shapes[0],
-            pixels=pixels,
+            pixels=plain_tiff(dataset, path) or pixels,
             transform=transform if sidecars.transform is None else sidecars.transform,
             crs=sidecars.crs or (parse_crs(dataset.crs.to_wkt(), path) if dataset.crs else None),
             mask=mask,

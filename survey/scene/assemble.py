@@ -28,6 +28,10 @@ PIXEL_SIZE_RANGE_M = (0.0001, 100.0)
 MAX_IMAGES = 20_000
 
 
+class NotPlacedError(InputError):
+    """An image without georeferencing, which may still be a bench cube."""
+
+
 def assemble(folder: Path, chosen: Chosen, settings: Settings, notes: Notes) -> list[Raster]:
     """Georeferenced rasters with the same bands, stored in the same way."""
     rasters = _open_placed(folder, chosen.images, settings, notes)
@@ -80,7 +84,7 @@ def placed(raster: Raster, settings: Settings) -> Raster:
             "Export the mosaic with its position (GeoTIFF, a world file, or `map info` in an ENVI header). A raw scan "
             "needs its navigation log beside it, and photos need OpenDroneMap first."
         )
-        raise InputError(raster.path, "it has no georeferencing", remedy)
+        raise NotPlacedError(raster.path, "it has no georeferencing", remedy)
     if raster.crs is None and settings.crs:
         raster = replace(raster, crs=parse_crs(settings.crs, "`crs` in flight.toml"))
     if raster.crs is None or raster.crs.startswith("ENGCRS"):

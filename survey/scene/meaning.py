@@ -80,8 +80,8 @@ def _require_bands(raster: Raster, bands: list[int]) -> None:
             raster.path,
             f"it has {'only one' if bands else 'no'} usable band, as a surface model or an index map has, "
             "and plants are found in two or more",
-            "Give the colour or multispectral mosaic. For a file a band, give their folder; where the file names do not "
-            "say which band each is, list them in flight.toml in the names' order:\n"
+            "Give the colour or multispectral mosaic. For a file a band, give their folder; where the file names do "
+            "not say which band each is, list them in flight.toml in the names' order:\n"
             f"[reflectance]\nwavelengths_nm = [{_EXAMPLES[5]}]",
         )
 
