@@ -19,7 +19,9 @@ class Calibration:
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """(n, classes). A score of minus infinity marks a class that the classifier never saw."""
-        return softmax(scores * max(self.slope, 1e-12) + np.array(self.offsets, scores.dtype))
+        by_class = np.multiply(scores.T, max(self.slope, 1e-12), order="C")
+        by_class += np.array(self.offsets, scores.dtype)[:, None]
+        return softmax(by_class.T)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class Classes:
 
 
 def normalise_label(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip(". ")
 
 
 def choose_classes(

@@ -29,6 +29,28 @@ _BATCH_VALUES = 2**20
 _DAMAGED = "Copy the file again, or train the model again with this version of survey."
 
 
+class _Interval(BaseModel):
+    value: float
+    low: float
+    high: float
+
+
+class _Scores(BaseModel):
+    auc: _Interval
+    sensitivity: _Interval
+    specificity: _Interval
+    confusion: list[list[int]]
+
+
+class _Validation(BaseModel):
+    """The part of a validation that maps and reports rely on."""
+
+    better_than_chance: bool
+    verdict: str
+    scores: _Scores
+    notes: list[str]
+
+
 class Description(BaseModel):
     """The JSON in a model file. `bands` are those that the model reads."""
 
@@ -49,13 +71,14 @@ class Description(BaseModel):
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Description:
         names, wavelengths_nm, widths_nm = self.classes.names, self.bands.wavelengths_nm, self.bands.fwhm_nm or ()
+        confusion = _Validation.model_validate(self.validation, strict=True).scores.confusion
         if not (
             2 <= len(set(names)) == len(names) == len(self.calibration.offsets) <= MAX_CLASSES
             and {*self.classes.healthy, *self.classes.disease} <= set(names)
             and 0 < len(wavelengths_nm) == len(widths_nm) <= _MAX_BANDS
             and min(*wavelengths_nm, *widths_nm) > 0
             and self.familiarity.fits(len(wavelengths_nm))
-            and isinstance(self.validation.get("better_than_chance"), bool)
+            and {len(confusion), *map(len, confusion)} == {len(names)}
         ):
             raise ValueError("its parts do not agree")
         return self

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Options = Mapping[str, Any]
 # Small enough that a block's kernel matrix, or a batch of pictures, stays in the processor's cache.
-_BLOCK_ROWS, _BLOCK_PICTURES = 256, 4
+_BLOCK_ROWS, _BLOCK_PICTURES = 384, 4
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,10 @@ def run_in_blocks(graph: Graph, rows: np.ndarray) -> np.ndarray:
 def pool(row_scores: np.ndarray, row_counts: Sequence[int] | np.ndarray) -> np.ndarray:
     """Each sample's mean score."""
     counts = np.asarray(row_counts)
-    return np.add.reduceat(row_scores, np.cumsum(counts) - counts, dtype=float) / counts[:, None]
+    return (
+        np.add.reduceat(np.array(row_scores.T, float, order="C"), np.cumsum(counts) - counts, axis=1).T
+        / counts[:, None]
+    )
 
 
 def draw_pixels(sample: Sample, count: int, region: np.ndarray | None = None) -> np.ndarray:

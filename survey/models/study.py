@@ -50,6 +50,7 @@ class Study:
 
     outdoors: some samples are crowns, so cloud and shade must not move the result.
     has_images: the samples are more than lone spectra.
+    usual_aspect: the median of the objects' rows over their columns.
     """
 
     def __init__(self, dataset: Dataset, settings: LabelSettings) -> None:
@@ -123,6 +124,7 @@ class Study:
         self.thinning = max(one.thinning for one in facts)
         self.outdoors = any(one.is_crown for one in facts)
         self.usual_pixel_count = float(np.median([one.pixel_count for one in facts]))
+        self.usual_aspect = float(np.median([one.aspect for one in facts]))
         self.has_images = self.usual_pixel_count >= 4
 
     def _convert(self, facts: _Facts) -> np.ndarray:
@@ -177,6 +179,7 @@ class _Facts:
     pixel_size_m: float | None
     thinning: int
     pixel_count: int
+    aspect: float
     is_crown: bool
     fingerprint: str
     signature: np.ndarray
@@ -184,4 +187,7 @@ class _Facts:
     @classmethod
     def of(cls, sample: Sample) -> _Facts:
         size = sample.pixel_size_m, sample.thinning, int(np.count_nonzero(sample.mask))
-        return cls(sample.name, sample.bands, *size, sample.zones is not None, fingerprint(sample), signature(sample))
+        aspect = sample.mask.any(1).sum() / max(sample.mask.any(0).sum(), 1)
+        return cls(
+            sample.name, sample.bands, *size, aspect, sample.zones is not None, fingerprint(sample), signature(sample)
+        )

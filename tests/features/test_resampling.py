@@ -5,7 +5,7 @@ from made_samples import MULTISPECTRAL
 from survey.core.bands import RGB, Bands
 from survey.core.errors import InputError
 from survey.core.sample import Sample
-from survey.features.resampling import at_scale, match_bands
+from survey.features.resampling import at_scale, match_bands, with_widths
 
 
 def spaced(first_nm, last_nm, step_nm):
@@ -17,7 +17,7 @@ def leaf(bands):
 
 
 def test_the_same_bands_are_taken_as_they_are():
-    match = match_bands(spaced(450, 950, 4).subset([3, 50]), spaced(450, 950, 4), "cube")
+    match = match_bands(with_widths(spaced(450, 950, 4)).subset([3, 50]), spaced(450, 950, 4), "cube")
     assert (match.indices, match.weights) == ((3, 50), None)
 
 

@@ -6,7 +6,7 @@ from survey.models.classes import Classes, choose_classes
 
 
 def test_case_spaces_typos_and_ignored_labels():
-    labels = [" Healthy", "HEALTHY "] * 4 + ["brûlé", "Bru\u0302le\u0301"] * 4 + ["helthy", ""] * 2 + ["Unsure"] * 9
+    labels = [" Healthy", "HEALTHY. "] * 4 + ["brûlé", "Bru\u0302le\u0301"] * 4 + ["helthy", ""] * 2 + ["Unsure"] * 9
     classes, rare = choose_classes(labels, LabelSettings(ignore=("unsure",)), "sheet")
     assert (classes, rare) == (Classes(("healthy", "brûlé"), ("healthy",), ("brûlé",)), {"helthy": 2})
 

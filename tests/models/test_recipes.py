@@ -20,15 +20,16 @@ from survey.models.training import Dataset, fit
 SPECTRAL = ("auto", "pls-da", "band-svm", "mean-variance", "pca-cnn")
 
 
-def skip_unless_installed(recipe):
+def skip_unless_installed(recipe, monkeypatch):
     if recipe == "pca-cnn":
         pytest.importorskip("torch")
     if recipe == "embedding":
         hub = pytest.importorskip("huggingface_hub")
-        from survey.models.recipes.embedding_network import REPOSITORY
+        from survey.models.recipes.embedding_network import FOLDER_VARIABLE, REPOSITORY
 
         if not (find_spec("safetensors") and hub.try_to_load_from_cache(REPOSITORY, "model.safetensors")):
             pytest.skip("the pretrained model has not been downloaded")
+        monkeypatch.delenv(FOLDER_VARIABLE)
 
 
 @cache
@@ -54,16 +55,16 @@ def leaves(count, effect, photos_a_leaf=1):
 
 
 @pytest.mark.parametrize("recipe", RECIPE_NAMES)
-def test_shuffled_labels_score_at_chance(recipe):
-    skip_unless_installed(recipe)
+def test_shuffled_labels_score_at_chance(recipe, monkeypatch):
+    skip_unless_installed(recipe, monkeypatch)
     model = fit(leaves(16, effect=0, photos_a_leaf=2), recipe=recipe, quick=True)
     assert not model.better_than_chance
     assert model.validation["scores"]["balanced_accuracy"]["value"] < 0.72
 
 
 @pytest.mark.parametrize("recipe", SPECTRAL)
-def test_each_spectral_recipe_maps_a_cloudy_orchard_from_its_file(recipe, tmp_path):
-    skip_unless_installed(recipe)
+def test_each_spectral_recipe_maps_a_cloudy_orchard_from_its_file(recipe, tmp_path, monkeypatch):
+    skip_unless_installed(recipe, monkeypatch)
     scouted, rest = cloudy_orchard()
     trained = fit(scouted, recipe=recipe, quick=True)
     trained.save(tmp_path / "model")
@@ -118,7 +119,14 @@ def test_mean_variance_sees_what_single_pixels_do_not():
 
 @pytest.mark.parametrize(
     ("bands", "fewest_good", "expected"),
-    [(125, 0, [35, 18, 9, 5]), (125, 10, [35, 18, 9, 14]), (125, 36, [35]), (12, 0, [12, 6, 5]), (3, 0, [3])],
+    [
+        (125, 0, [35, 18, 9, 5]),
+        (125, 10, [35, 18, 9, 14]),
+        (125, 36, [35, 53]),
+        (20, 36, [20]),
+        (12, 0, [12, 6, 5]),
+        (3, 0, [3]),
+    ],
 )
 def test_band_halving(bands, fewest_good, expected):
     assert halving_steps(bands, lambda count: count >= fewest_good) == expected

@@ -31,7 +31,7 @@ GOOD_ACCURACY = 0.85
 _SPECTRA_A_SAMPLE, _SPECTRA_IN_ALL = 40, 30_000
 _LEAST_LIGHT = 1e-4
 # What maps a million pixels a second. The cubic kernel runs in double precision, and so gets fewer.
-_MAX_VECTORS = {"svm-cubic": 160} | dict.fromkeys(KERNELS[3:], 350)
+_MAX_VECTORS = {"svm-cubic": 140} | dict.fromkeys(KERNELS[3:], 320)
 # Kernels from the quickest to predict with, which is how ties are broken.
 _BY_COST = (*KERNELS[:2], *reversed(KERNELS[2:]))
 
@@ -43,8 +43,8 @@ def halving_steps(band_count: int, all_are_good: Callable[[int], bool]) -> list[
         if counts[-1] <= FEWEST_BANDS:
             return counts
         counts.append(max(-(-counts[-1] // 2), FEWEST_BANDS))
-    raised = -(-3 * counts[-1] // 2)
-    return [*counts, raised] if len(counts) > 1 and raised < counts[-2] else counts
+    raised = min(-(-3 * counts[-1] // 2), band_count)
+    return counts if raised in counts else [*counts, raised]
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +163,11 @@ def _describe(study: Study, trial: Trial, chosen: Candidate, fitted: Fitted) -> 
                 for members in [training.values[training.targets == target, band]]
             },
         }
-        for band, score in zip(training.ranking.bands[:MOST_BANDS], training.ranking.scores, strict=False)
+        for band, score in zip(
+            training.ranking.bands[: max(MOST_BANDS, len(fitted.details["chosen"]))],
+            training.ranking.scores,
+            strict=False,
+        )
     ]
     return {
         "tables": [table("Band halving", halving), table("Bands by separation of the classes", bands)],

@@ -30,7 +30,8 @@ from survey.models.study import Study
 from survey.models.validation import Trial, assign_folds
 
 BAND_COUNT = 5
-FULL_SHAPE = (174, 200)
+# The published pictures: one fruit, and a line of five.
+FULL_SHAPE, LONG_SHAPE = (174, 200), (870, 200)
 _RANDOM_DRAWS, _REPEATS = 10, 3
 _MIN_SAMPLES_FOR_AUTO = 2000
 
@@ -39,11 +40,19 @@ def _rows(sample: Sample, options: Options) -> np.ndarray:
     """(1, bands + 1, rows, cols): the chosen bands of the object's bounding box, and last its mask."""
     rows, cols = (np.flatnonzero(sample.mask.any(axis)) for axis in (1, 0))
     box = slice(rows[0], rows[-1] + 1), slice(cols[0], cols[-1] + 1)
-    shape = min(int(options["rows"]), FULL_SHAPE[0]), min(int(options["cols"]), FULL_SHAPE[1])
-    if min(shape) < 1:
-        raise ValueError("an empty picture")
+    shape = int(options["rows"]), int(options["cols"])
+    if not 1 <= min(shape) <= max(shape) <= max(LONG_SHAPE):
+        raise ValueError("no network takes pictures of this size")
     image, mask = resize_masked(sample.image[box][..., options["bands"]], sample.mask[box], shape)
     return np.dstack([image * light_gain(sample, options), mask]).transpose(2, 0, 1)[None].astype(np.float32)
+
+
+def _picture_shape(study: Study, size: str) -> tuple[int, int]:
+    if size == "narrow":
+        return (64, 64) if study.usual_pixel_count > 64**2 and not study.quick else (32, 32)
+    if 0.4 < study.usual_aspect < 2.5:
+        return FULL_SHAPE
+    return LONG_SHAPE if study.usual_aspect > 1 else (LONG_SHAPE[1], LONG_SHAPE[0])
 
 
 def _spectra(study: Study, samples: np.ndarray) -> np.ndarray:
@@ -59,8 +68,7 @@ def _candidate(
     study: Study, size: str, variant: str, pick: Callable[[np.ndarray], np.ndarray], seed: int = 0
 ) -> Candidate:
     """`pick` gives the bands for some training samples."""
-    side = 64 if study.usual_pixel_count > 64**2 and not study.quick else 32
-    shape = FULL_SHAPE if size == "full" else (side, side)
+    shape = _picture_shape(study, size)
     references = reference_bands(len(study.bands)) if study.outdoors else []
     latest = study.memo("pca-cnn pictures", dict[Any, np.ndarray])
 
