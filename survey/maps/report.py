@@ -39,10 +39,10 @@ def write_report(
     spots = find_hot_spots(plants[["x_m", "y_m"]].to_numpy(float), is_suspect, len(_HOT_SPOT_LETTERS))
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(picture) as raster:
         drawn_map = draw_map(raster, findings, blocks, legend, spots)
-        gallery = [
-            plants.iloc[row].to_dict() | {"uri": draw_thumbnail(raster, findings, row)}
-            for row in _most_suspect(plants, has_model)
-        ]
+        gallery, unfamiliar = (
+            [plants.iloc[row].to_dict() | {"uri": draw_thumbnail(raster, findings, row)} for row in rows]
+            for rows in (_most_suspect(plants, has_model), _least_familiar(plants))
+        )
     page = render(
         "report.html",
         findings=findings,
@@ -59,6 +59,7 @@ def write_report(
             for letter, spot in zip(_HOT_SPOT_LETTERS, spots, strict=False)
         ],
         gallery=gallery,
+        unfamiliar=unfamiliar,
         trust=describe_trust(findings) if has_model else None,
         change=_change(findings),
         prescriptions=prescriptions,
@@ -136,6 +137,11 @@ def _most_suspect(plants: pd.DataFrame, has_model: bool) -> list[int]:
     probability = np.where(is_unfamiliar(plants), 0, plants["disease_probability"].to_numpy(float)).round(2)
     rows = np.lexsort((-anomaly, -probability))[:_GALLERY_PLANTS]
     return rows[probability[rows] >= PROBABILITY.breaks[0]].tolist()
+
+
+def _least_familiar(plants: pd.DataFrame) -> list[int]:
+    rows = np.flatnonzero(is_unfamiliar(plants))
+    return rows[np.argsort(-plants["anomaly"].to_numpy(float)[rows], kind="stable")[: _GALLERY_PLANTS // 2]].tolist()
 
 
 def _change(findings: Findings) -> dict[str, Any] | None:

@@ -54,14 +54,15 @@ def qml(style: Style) -> str:
 def plant_style(columns: Iterable[str], has_model: bool) -> Style:
     rules = _graded_rules(PROBABILITY if has_model else ANOMALY, f" AND NOT {_IS_UNFAMILIAR}" if has_model else "")
     if has_model:
-        hatched = _fill(UNFAMILIAR_COLOUR, 255, UNFAMILIAR_COLOUR, 0.6, style="diagonal_x")
+        tint = _fill(UNFAMILIAR_COLOUR, 150, UNFAMILIAR_COLOUR, 0.6)
+        hatched = _symbol("fill", *tint, *_fill(INK_COLOUR, 200, UNFAMILIAR_COLOUR, 0.3, style="b_diagonal"))
         rules.append(("Unfamiliar to the model: visit", _IS_UNFAMILIAR, hatched))
     rules.append(("On the walking list", '"scout_reason" IS NOT NULL', _centre_dot()))
     return [_renderer(rules), *_form(columns, "plant_id", editable="label")]
 
 
 def frond_style(columns: Iterable[str], has_model: bool) -> Style:
-    outline = _fill("#ffffff", 25, "#ffffff", 0.15)
+    outline = _fill("#ffffff", 0, "#ffffff", 0.15)
     rules = _graded_rules(PROBABILITY) if has_model else []
     rules.append(("Frond", '"disease_probability" IS NULL', outline))
     return [_renderer(rules), *_form(columns, "plant_id")]
@@ -106,7 +107,7 @@ def raster_style(legend: Legend) -> Style:
     colours = (legend.colours[0], legend.colours[0], *legend.colours[1:], legend.colours[-1])
     items = [
         element("item", value=value, color=colour, alpha=alpha, label=f"{value:.2g}")
-        for value, colour, alpha in zip(values, colours, (30, 50, 200, 230, 240, 240), strict=True)
+        for value, colour, alpha in zip(values, colours, (10, 30, 130, 140, 150, 150), strict=True)
     ]
     shader = element("colorrampshader", *items, colorRampType="INTERPOLATED", minimumValue=0, maximumValue=top)
     renderer = element(
@@ -156,7 +157,7 @@ def _graded_rules(legend: Legend, condition: str = "") -> list[tuple[str, str, E
             f'"{legend.column}" {sign} {limit:g}' for sign, limit in ((">=", low), ("<", high)) if np.isfinite(limit)
         ]
         # The white edge sets red off from foliage for those who see the two alike.
-        symbol = _fill(colour, 160, "#ffffff", 0.35) if rank else _fill(colour, 15, colour, 0.15)
+        symbol = _fill(colour, 120, "#ffffff", 0.3) if rank else _fill(colour, 0, colour, 0.15)
         rules.append((f"{legend.title}: {label}", " AND ".join(limits) + condition, symbol))
     return rules[::-1]
 

@@ -26,8 +26,8 @@ GEOPACKAGE_NAME = "survey.gpkg"
 PICTURE_NAME = "true_colour.tif"
 # QGIS takes seconds to draw more features than this, so a larger layer waits until the user zooms in.
 _FEATURES_DRAWN_AT_ONCE = 30_000
-# The map scales, for each metre of crown, at which a crown is 2 mm and 12 mm wide on the screen.
-_PLANT_SCALE, _FROND_SCALE = 500, 80
+# The map scales, for each metre of crown, at which a crown is 2 mm and 25 mm wide on the screen.
+_PLANT_SCALE, _FROND_SCALE = 500, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def _vectors(
         partial(style, has_model=has_model) for style in (styles.plant_style, styles.frond_style)
     )
     return [
-        _Vector("blocks", "Blocks", [blocks], "MultiPolygon", styles.block_style),
+        _Vector("blocks", "Blocks", [blocks], "MultiPolygon", styles.block_style, shown=findings.has_boundary),
         *(
             _Vector(plan.name, f"Treatment: {plan.disease}", [plan.zones], "Polygon", styles.treatment_style,
                     shown=False)
@@ -92,10 +92,10 @@ def _vectors(
         _Vector("gone", "Plants of the last flight", layers.gone_batches(findings), "Point", styles.gone_style,
                 coarsest_scale=far_scale),
         _Vector("gaps", "Gaps", [gaps], "Point", styles.gap_style, as_geojson=True, coarsest_scale=far_scale),
-        _Vector("plants", "Plants", layers.plant_batches(findings), "Polygon", plant_style, as_geojson=True,
-                coarsest_scale=far_scale),
         _Vector("fronds", "Fronds (zoom in to see them)", layers.frond_batches(findings), "Polygon", frond_style,
                 as_geojson=True, coarsest_scale=_FROND_SCALE * size_m),
+        _Vector("plants", "Plants", layers.plant_batches(findings), "Polygon", plant_style, as_geojson=True,
+                coarsest_scale=far_scale),
     ]  # fmt: skip
 
 

@@ -38,18 +38,18 @@ def test_a_moved_project_opens_styled_and_takes_a_label(open_in_qgis, tmp_path):
     facts, picture = open_in_qgis(folder, "1", "ganoderma")
     assert facts["opened"] and facts["crs"] and not facts["errors"]
     assert [layer["name"].split()[0] for layer in facts["layers"]] == [
-        "Blocks", "Treatment:", "Gaps", "Plants", "Fronds", "Disease", "Anomaly", "True",
+        "Blocks", "Treatment:", "Gaps", "Fronds", "Plants", "Disease", "Anomaly", "True",
     ]  # fmt: skip
     for layer in facts["layers"] + facts["alone"]:
         assert layer["valid"] and layer["crs"] and layer["source"].startswith(str(folder))
         assert layer["renderer"] in ("RuleRenderer", "singlebandpseudocolor", "multibandcolor"), layer["source"]
-    plants = facts["layers"][3]
+    plants = facts["layers"][4]
     assert plants["features"] == 390 and plants["editable"] == ["label"] and plants["aliases"]["area_m2"] == "Area (m²)"
 
     red, green, blue = picture.transpose(2, 0, 1)
     rows, cols = np.nonzero(red - green > 70)
     assert np.median(rows) < 333 and np.median(cols) < 333, "the sick corner is red and orange"
-    assert ((blue > 200) & (red < 80)).sum() > 200, "unfamiliar plants are cyan"
+    assert ((blue > 170) & (red < 80)).sum() > 200, "unfamiliar plants are cyan"
     assert (green - red > 30).mean() > 0.1, "foliage shows through"
     assert picture[-35, 30:-30].mean() > 200, "masked ground is clear"
     stored = gpd.read_file(folder / "survey.gpkg", layer="plants").set_index("plant_id")

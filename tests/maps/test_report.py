@@ -36,7 +36,7 @@ def test_the_page_is_offline_and_tells_what_the_model_found(tmp_path):
     for phrase in ("51 of 390 palms", "caught 19 of the 20", "flagged 1 of the 40", "A strip is darker.", "4.7 m wide"):
         assert phrase in words(page)
     pictures = [base64.b64decode(data) for data in re.findall(r"image/jpeg;base64,([^\"]+)", page)]
-    assert len(pictures) == 13
+    assert len(pictures) == 1 + 12 + 4
     _, green, red = cv2.imdecode(np.frombuffer(pictures[0], np.uint8), cv2.IMREAD_COLOR).astype(int).transpose(2, 0, 1)
     rows, cols = np.nonzero(red - green > 70)
     assert np.median(rows) < len(red) / 3 and np.median(cols) < len(red) / 3
