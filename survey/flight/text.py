@@ -4,8 +4,6 @@ import re
 import unicodedata
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from survey.core.errors import InputError
 
 MEGABYTE = 1 << 20
@@ -27,8 +25,10 @@ def require_file(path: Path, limit_mb: int | None = None) -> None:
 def read_text(path: Path, limit_mb: int) -> str:
     """A text file's content, with every line ending as a newline."""
     require_file(path, limit_mb)
-    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if match is None or "\0" in (text := str(match)):
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    if "\0" in text:
         raise InputError(path, "it is not a text file", "Save it as plain UTF-8 text (from a spreadsheet: CSV UTF-8).")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
