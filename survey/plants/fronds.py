@@ -14,12 +14,14 @@ from survey.scene.base import Scene
 
 LEAST_PIXELS_ACROSS = 40
 # Strips for `ribs.ridges`: their width and their flanks', in crown radii, and the caution.
-_MIDRIB = (0.0, 0.05, 0.65)
 _BLADES = ((0.1, 0.06, 0.2), (0.15, 0.09, 0.2), (0.21, 0.125, 0.2))
+# A midrib's strip is one spoke wide.
+_MIDRIB_FLANK, _MIDRIB_CAUTION = 0.05, 0.65
 # The least score of a frond, and the least number of spokes between two.
 _BY_MIDRIB, _BY_BLADE = (0.45, 3), (0.2, 5)
 # Midribs are clear when this many spokes score this well.
 _CLEAR_SPOKES, _CLEAR_SCORE = 12, 0.95
+_SHARP_PIXELS_ACROSS = 60
 _BLADE_WEIGHT = 0.75
 _GROUND_DIMMING = 0.6
 
@@ -92,15 +94,17 @@ def _trace(
     # The outline is straight between its vertices, so its inverse distance is close to linear in the angle.
     outlines = 0.99 / ((1 - share) / crowns.outlines_m[:, before] + share / crowns.outlines_m[:, after])
     outlines = np.ascontiguousarray(outlines / radii_m[:, None])
-    found = []
+    found, pixel_size_m = [], plan.pixel_size_m
     for index in resolved:
         ribs.isolate(image, crowns.labels, crowns.lit, index + 1, places[index], reaches[index], _GROUND_DIMMING, plane)
         ribs.unroll(plane, places[index], spokes, radii_m[index], farthest_m[index], rings)
-        ribs.ridges(rings, *_MIDRIB, response)
+        # Coarse pixels blur a midrib into its leaflets, so less is asked of it.
+        sharpness = min(2 * radii_m[index] / pixel_size_m / _SHARP_PIXELS_ACROSS, 1.0)
+        ribs.ridges(rings, 0.0, _MIDRIB_FLANK, sharpness * _MIDRIB_CAUTION, response)
         ribs.score_axes(response, scores, misses)
         rule = _BY_MIDRIB
         # Clear midribs tell overlapping fronds apart. Faint ones can't be told from leaflets without the blade.
-        if np.count_nonzero(scores > _CLEAR_SCORE) < _CLEAR_SPOKES:
+        if np.count_nonzero(scores > sharpness * _CLEAR_SCORE) < _CLEAR_SPOKES:
             # The width that fits gives the most contrast, once wide strips' natural advantage is taken off.
             contrasts = [
                 ribs.ridges(rings, *strip, blade) / strip[0] ** 0.25

@@ -28,6 +28,12 @@ def find_gaps(ground_xy_m: np.ndarray, crop: str, plant_size_m: float, flown_gro
     steps, arms = _pattern(places, around, parts)
     runs = [_runs(tree, places, around, steps, arms, part, LONGEST_RUN[crop]) for part in parts]
     first, last, missing = np.unique(np.concatenate(runs), axis=0).T
+    # Two weeds are no row: the line must go on beyond the run, and both ways unless the run is short.
+    stride = (places[last] - places[first]) / (missing + 1)
+    before, after = _row_mates(tree, places, first, -stride), _row_mates(tree, places, last, stride)
+    in_row = (before + after >= 3) & ((np.minimum(before, after) > 0) | (missing == 1))
+    in_row &= (before + after >= 5) | (missing <= 2)
+    first, last, missing = first[in_row], last[in_row], missing[in_row]
     # A line across ground that was not flown may join unrelated plantings.
     shapely.prepare(flown_ground)
     flown = shapely.covers(flown_ground, shapely.linestrings(np.stack([ground_xy_m[first], ground_xy_m[last]], 1)))
@@ -63,7 +69,7 @@ def _pattern(places: np.ndarray, around: np.ndarray, parts: list[slice]) -> tupl
         for _ in range(_SMOOTHINGS):
             harmonic = np.concatenate([harmonic[around[part]].mean(1) for part in parts])
         # Plain rows have the higher symmetries too, so these must be clearly better to win.
-        better = abs(harmonic) > np.maximum(1.25 * clearest, _LEAST_ORDER)
+        better = abs(harmonic) > np.maximum(1.5 * clearest, _LEAST_ORDER)
         steps[better], arms[better] = np.exp(1j * np.angle(harmonic[better]) / symmetry), symmetry
         clearest[better] = abs(harmonic[better])
     for _ in range(2):
@@ -101,6 +107,19 @@ def _runs(
         runs.append(found[met & in_step & (spanned > 1) & (arms[other] > 0)])
         plant, step = plant[~met], step[~met]
     return np.concatenate(runs)
+
+
+def _row_mates(tree: cKDTree, places: np.ndarray, plant: np.ndarray, stride: np.ndarray) -> np.ndarray:
+    """How many of the next five places, going on from each plant, are taken."""
+    mates, here = np.zeros(len(plant), int), places[plant]
+    for _ in range(5):
+        here = here + stride
+        offset = (places[tree.query(_xy(here))[1]] - here) / stride
+        taken = (abs(offset.imag) < 0.3) & (abs(offset.real) < 0.55)
+        # Lean towards each plant that is met, to follow a row that curves.
+        here += 0.5 * taken * offset * stride
+        mates += taken
+    return mates
 
 
 def _first_of_each(gaps: np.ndarray, steps_m: np.ndarray) -> np.ndarray:

@@ -22,6 +22,12 @@ def test_missing_plants_are_found_once_each(crop, pattern):
     assert hits >= 0.97 * len(found)
 
 
+def test_weeds_between_rows_make_no_rows_of_their_own():
+    field = Field(FieldSpec("row", missing=0).holding(1000))
+    weeds = np.random.default_rng(0).uniform(0, field.spec.width_m, (100, 2))
+    assert len(find_gaps(np.vstack([field.plants[["x_m", "y_m"]], weeds]), "row", 0.08, EVERYWHERE)) < 10
+
+
 def test_a_cleared_patch_is_gaps_but_a_road_is_not():
     patch = (abs(GRID - (25, 25)) <= 5).all(1)
     found = find_gaps(GRID[~patch & (GRID[:, 0] != 70)], "tree", 4, EVERYWHERE)
