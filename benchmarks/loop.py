@@ -1,6 +1,6 @@
 """The scouting loop through the command line: disease on unscouted plants, ids and change, and a real season.
 
-python benchmarks/loop.py [accuracy] [loop] [season] [estate] [--picture docs/images/loop.png]
+python benchmarks/loop.py [accuracy] [loop] [moved] [season] [estate] [--picture docs/images/loop.png]
 """
 
 import argparse
@@ -17,9 +17,11 @@ from types import SimpleNamespace
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import rasterio
 import shapely
 from affine import Affine
 from harness import REAL_DATA, REPOSITORY, print_header, print_row, survey
+from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 
 from survey.core.bands import Bands
@@ -121,6 +123,34 @@ def draw(path, out, sheet, trained, later):
     figure.savefig(path, dpi=90)
 
 
+def moved(scratch, _):
+    """Real mosaics against a copy that is resampled, dimmer, turned half a degree and 4 m off."""
+    print_header("Flight", "Plants", "Found again", "Ids kept", "Wrong ids", "Called better or worse")
+    for name in ("oil_palm_block", "oil_palm_young", "oil_palm_mature"):
+        if not (source := REAL_DATA / "flights" / name).is_dir():
+            return
+        (scratch / name).mkdir()
+        with rasterio.open(next(source.glob("*.tif"))) as mosaic:
+            shape, crs = (round(mosaic.height * 0.87), round(mosaic.width * 0.87)), mosaic.crs
+            pixels = mosaic.read([1, 2, 3], out_shape=shape, resampling=rasterio.enums.Resampling.bilinear)
+            error = Affine.translation(3.2, 2.4) @ Affine.rotation(0.5, mosaic.transform @ (0, 0))
+            transform = error @ mosaic.transform @ Affine.scale(mosaic.width / shape[1], mosaic.height / shape[0])
+            profile = {"count": 3, "dtype": "uint8", "crs": crs, "transform": transform, "tiled": True}
+            with rasterio.open(scratch / name / "ortho.tif", "w", "GTiff", *shape[::-1], **profile) as copy:
+                copy.write((pixels * np.float32(0.8)).astype(np.uint8))
+                copy.write_mask(mosaic.read_masks(1, out_shape=shape))
+        first, second = scratch / f"{name}-1", scratch / f"{name}-2"
+        survey("run", source, "--out", first)
+        survey("run", scratch / name, "--out", second, "--previous", first)
+        before, now = plants_of(first), plants_of(second)
+        before_m, now_m = (np.array(reproject(LONLAT, crs, plants["lon"], plants["lat"])) for plants in (before, now))
+        distances_m, nearest = KDTree(np.transpose(error @ before_m)).query(now_m.T)
+        is_again, is_kept = distances_m < 1.5, before["plant_id"].to_numpy()[nearest] == now["plant_id"]
+        changed = now["change"].isin(["better", "worse"]).sum()
+        wrong = (~is_kept & (now["change"] != "new")).sum()
+        print_row(name, len(now), is_again.sum(), (is_kept & is_again).sum(), wrong, changed)
+
+
 def season(scratch, _):
     """A real trial on three dates, with its plots as the boundary."""
     source, previous, tables = REAL_DATA / "mosaics" / "pynomic_lamberton", (), []
@@ -179,7 +209,7 @@ def as_measured(stand, day):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, loop, season, estate)}
+    parts = {part.__name__: part for part in (accuracy, loop, moved, season, estate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--picture", type=Path)

@@ -159,7 +159,7 @@ def _choose(
     if settings.model is not None:
         return given_model(settings.model, measured, out)
     labels.refuse_without_healthy()
-    return choose_model(measured, settings, previous, None if labels.shortfall else labels.dataset, labels.has_new)
+    return choose_model(measured, settings, previous, labels)
 
 
 def _verdicts(measured: MeasuredField, predictor: Predictor | None) -> dict[str, Any]:

@@ -48,6 +48,10 @@ class FieldLabels:
     def has_new(self) -> bool:
         return bool((self.is_new & (self.reviewed["problem"] == "")).any())
 
+    @property
+    def uses_earlier_pixels(self) -> bool:
+        return bool((self.reviewed["is_stored"] & (self.reviewed["problem"] == "")).any())
+
     @cached_property
     def incidence(self) -> dict[str, float] | None:
         visits = self.reviewed[self._is_this_flight & (self.reviewed["problem"] == "")]
@@ -97,8 +101,8 @@ class FieldLabels:
         reasons = current.loc[current["problem"] == "", "reason"]
         if self.incidence:
             notes.append(
-                "From the visits alone, {estimate:.0%} of the plants are diseased (95 % limits {low:.0%} to {high:.0%}; "
-                "{random_visits} random stops).".format(**self.incidence)
+                "From the visits alone, {estimate:.0%} of the plants are diseased (95% limits {low:.0%} to "
+                "{high:.0%}; {random_visits} random stops).".format(**self.incidence)
             )
         elif (
             is_training

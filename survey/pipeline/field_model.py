@@ -1,19 +1,20 @@
 """Which model maps a flight: the one given, a new one, or the field's last."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from survey.core.errors import InputError
 from survey.flight.settings import Settings
 from survey.models.model import Model, Predictor
-from survey.models.training import Dataset, fit
+from survey.models.training import fit
+from survey.pipeline.field_labels import FieldLabels
 from survey.pipeline.field_record import FieldRecord
 from survey.pipeline.measured import MeasuredField
 
 MODEL_NAME = "model.survey"
 # The field's model where the run only hands it on: it was given with --model, or it doesn't suit this flight.
 CARRIED_NAME = "field_model.survey"
+_SCOUT = "Label plants on this flight."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,35 +46,36 @@ def given_model(path: Path, measured: MeasuredField, out: Path) -> ModelChoice:
 
 
 def choose_model(
-    measured: MeasuredField,
-    settings: Settings,
-    previous: FieldRecord | None,
-    dataset: Callable[[], Dataset] | None,
-    has_new_labels: bool,
+    measured: MeasuredField, settings: Settings, previous: FieldRecord | None, labels: FieldLabels
 ) -> ModelChoice:
-    """`dataset` is None where the labels are too few to train on."""
     last = _last_model(previous, measured)
-    if dataset is None or (last.predictor is not None and not has_new_labels):
+    if labels.shortfall or (last.predictor is not None and not labels.has_new):
         return last
-    model = fit(dataset(), settings.labels, settings.recipe, settings.classifier, quick=True)
+    model = fit(labels.dataset(), settings.labels, settings.recipe, settings.classifier, quick=True)
     if not model.better_than_chance:
         note = (
             f"The model trained on these labels validates no better than chance (AUC {_auc(model):.2f} on ground that "
             "it had not seen), so it maps nothing. Check the labels, or label more plants; this camera may not see "
             "the disease."
         )
-        return ModelChoice(last.predictor, False, last.files, [note, *last.notes], last.is_last)
-    notes = [] if last.predictor else last.notes
-    if last.predictor is not None:
-        scores = f"AUC {_auc(model):.3f} against {_auc(last.predictor.model):.3f}"
-        if _auc(model) < _auc(last.predictor.model):
-            unknown = sorted(set(model.classes) - set(last.predictor.model.classes))
-            note = f"The new model validates worse than the field's last one ({scores}), so the last one is kept."
-            if unknown:
-                note += f" It does not know {', '.join(unknown)}: `survey train` makes a model to give with --model."
-            return ModelChoice(last.predictor, False, last.files, [note], True)
-        notes = [f"The new model validates at least as well as the field's last one ({scores}), and replaces it."]
-    return ModelChoice(model.bind(measured.bands, measured.pixel_size_m, MODEL_NAME), True, {MODEL_NAME: model}, notes)
+        return replace(last, notes=[note, *last.notes])
+    predictor = model.bind(measured.bands, measured.pixel_size_m, MODEL_NAME)
+    if labels.uses_earlier_pixels and len(measured.spectra):
+        try:
+            predictor.refuse_if_mostly_unfamiliar(measured.spectra, MODEL_NAME)
+        except InputError as error:
+            note = f"A model of the earlier flights' labels can't map this one: {error.cause.rstrip('.')}. {_SCOUT}"
+            return replace(last, notes=[note, *last.notes] if last.predictor else [note])
+    if last.predictor is None:
+        return ModelChoice(predictor, True, {MODEL_NAME: model})
+    scores = f"AUC {_auc(model):.3f} against {_auc(last.predictor.model):.3f}"
+    if _auc(model) >= _auc(last.predictor.model):
+        note = f"The new model validates at least as well as the field's last one ({scores}), and replaces it."
+        return ModelChoice(predictor, True, {MODEL_NAME: model}, [note])
+    note = f"The new model validates worse than the field's last one ({scores}), so the last one is kept."
+    if unknown := sorted(set(model.classes) - set(last.predictor.model.classes)):
+        note += f" It does not know {', '.join(unknown)}: `survey train` makes a model to give with --model."
+    return replace(last, notes=[note])
 
 
 def _last_model(previous: FieldRecord | None, measured: MeasuredField) -> ModelChoice:
@@ -87,7 +89,7 @@ def _last_model(previous: FieldRecord | None, measured: MeasuredField) -> ModelC
     try:
         predictor = _applied(path, measured)
     except InputError as error:
-        note = f"The field's last model can't map this flight: {error.cause.rstrip('.')}. Label plants on this flight."
+        note = f"The field's last model can't map this flight: {error.cause.rstrip('.')}. {_SCOUT}"
         return ModelChoice(files={CARRIED_NAME: path.read_bytes()}, notes=[note])
     if not predictor.model.better_than_chance:
         return ModelChoice()

@@ -34,7 +34,7 @@ def with_pixel_source(
     """
     facts = flight.facts
     reads_means = recipe == "auto" or load_recipe(recipe).reads == "mean"
-    is_here = (reviewed["imagery"] == facts.imagery) & (plant >= 0)
+    is_here = (reviewed["flight"] == facts.key) & (plant >= 0)
     is_stored = ~is_here & (reviewed["sensor"] == facts.sensor) & (reviewed["spectrum"].map(len) > 0) & reads_means
     age = pd.Timestamp(facts.date or "NaT") - pd.to_datetime(reviewed["date"])
     is_latest = ~reviewed["plant_id"].where(reviewed["problem"] == "").duplicated(keep="last")

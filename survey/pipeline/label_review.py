@@ -47,7 +47,7 @@ def review(ledger: pd.DataFrame, settings: LabelSettings) -> pd.DataFrame:
     leave_out(rows["label"].isin([normalise_label(name) for name in settings.ignore]), IGNORED)
     leave_out(by_visit(_meaning(rows["label"], settings), "nunique") > 1, CONFLICTING)
     counted = rows[rows["problem"] == ""]
-    leave_out(rows.index.isin(counted.index[counted.duplicated(["imagery", "plant_id"], keep="last")]), REPEATED)
+    leave_out(rows.index.isin(counted.index[counted.duplicated(["flight", "plant_id"], keep="last")]), REPEATED)
     return rows
 
 

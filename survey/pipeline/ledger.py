@@ -65,11 +65,12 @@ class LabelGatherer:
         local = local.assign(plant_id=self._renamed(local))
         local.loc[local["imagery"] == facts.imagery, "flight"] = facts.key
         given = _rows() if labels_file is None else self._from_file(labels_file, earlier)
-        ledger = pd.concat([earlier, local, given], ignore_index=True)
+        rounds = _rows() if own is None else self._round_before(own, given)
+        ledger = pd.concat([earlier, rounds, local, given], ignore_index=True)
         ledger = ledger.sort_values("flight", key=lambda flight: flight == facts.key, kind="stable", ignore_index=True)
-        # Labels of this very imagery take this run's measurements, which other settings may have changed.
+        # This flight's labels take this run's measurements, which other settings may have changed.
         plant = self.index_of(ledger["plant_id"])
-        is_here = (ledger["imagery"] == facts.imagery).to_numpy() & (plant >= 0)
+        is_here = (ledger["flight"] == facts.key).to_numpy() & (plant >= 0)
         _measure(ledger, is_here, plant[is_here], self.flight.traits, self.flight.measured.spectra)
         ledger.loc[is_here, "sensor"] = facts.sensor
         return ledger
@@ -104,7 +105,7 @@ class LabelGatherer:
         """Today's ids for rows kept in this output folder; the old id where the plant isn't found."""
         ids = rows["given_id"].where(self.index_of(rows["given_id"]) >= 0, rows["plant_id"])
         is_stale = (self.index_of(ids) < 0) & (ids != "")
-        return ids.mask(is_stale, ids.map(self._own_ids_today).fillna(ids)).astype(str) if is_stale.any() else ids
+        return ids.mask(is_stale, ids.map(self._own_ids_today).astype(str).fillna(ids)) if is_stale.any() else ids
 
     def _with_edits(self, record: FieldRecord) -> pd.DataFrame:
         """A record's ledger, and what has been typed into its folder since."""
@@ -121,7 +122,7 @@ class LabelGatherer:
         is_corrected = (ledger["flight"] == record.flight.key) & (ledger["kind"] != FILE)
         is_corrected &= ledger["plant_id"].isin(edits["plant_id"]) & (ledger["plant_id"] != "")
         first_replaced = ledger[is_corrected].groupby("plant_id")["replaces"].first()
-        edits["replaces"] = edits["plant_id"].map(first_replaced).fillna(edits["replaces"]).astype(str)
+        edits["replaces"] = edits["plant_id"].map(first_replaced).astype(str).fillna(edits["replaces"])
         return pd.concat([ledger[~is_corrected], edits], ignore_index=True)
 
     def _from_file(self, path: Path, earlier: pd.DataFrame) -> pd.DataFrame:
@@ -133,12 +134,26 @@ class LabelGatherer:
         rows["problem"] = joined["problem"].to_numpy()
         self._refuse_if_all_miss(rows, path)
         # A returned list that has lost its `reason` column is still that list.
-        if len(rows) and rows["given_id"].isin(self.issued["given_id"]).mean() > 0.8:
+        if self._is_walking_list(rows):
             rows["reason"] = rows["reason"].where(rows["reason"] != "", _reasons(rows["given_id"], self.issued))
         is_dated = given.loc[joined.index, "date"].to_numpy() != ""
         is_repeat = is_dated & _among(rows, earlier, "date")
         is_repeat |= ~rows["sheet"].isin(["", facts.imagery]).to_numpy() & _among(rows, earlier, "sheet")
         return self._backdated(rows[~is_repeat].reset_index(drop=True))
+
+    def _round_before(self, own: FieldRecord, given: pd.DataFrame) -> pd.DataFrame:
+        """The labels of the scouting file that the next walking list was saved over, now their only copy."""
+        if own.flight.key != self.flight.facts.key or not self._is_walking_list(given):
+            return _rows()
+        stored = own.labels
+        before = stored[(stored["flight"] == own.flight.key) & (stored["kind"] == FILE) & (stored["problem"] == "")]
+        before = before.assign(plant_id=self._renamed(before), kind=SHEET, is_local=True)
+        if before.empty or before["plant_id"].isin(given["plant_id"]).mean() > 0.1:
+            return _rows()
+        return before.assign(source="earlier " + before["source"])
+
+    def _is_walking_list(self, rows: pd.DataFrame) -> bool:
+        return len(rows) > 0 and rows["given_id"].isin(self.issued["given_id"]).mean() > 0.8
 
     def _join(self, given: gpd.GeoDataFrame) -> pd.DataFrame:
         """`plant_id` and `problem` under the index of `given`. One of our ids is never overruled by a position."""
@@ -205,7 +220,7 @@ def _typed_in(path: Path, record: FieldRecord, grid: Grid) -> pd.DataFrame:
     if path.name != SHEET_NAME:
         cleared = shown.index[(shown != "") & ~shown.index.isin(rows["given_id"])]
         rows = pd.concat([rows, _rows(len(cleared), given_id=cleared, date=record.flight.date)], ignore_index=True)
-        rows["replaces"] = rows["given_id"].map(shown).fillna("").astype(str)
+        rows["replaces"] = rows["given_id"].map(shown).astype(str).fillna("")
         rows = rows[rows["label"] != rows["replaces"]].assign(kind=LAYER, source=path.name).reset_index(drop=True)
     is_known = rows["given_id"].isin(shown.index)
     rows["plant_id"] = rows["given_id"].where(is_known, "")
@@ -253,7 +268,7 @@ def _rows(count: int = 0, **values: object) -> pd.DataFrame:
 
 
 def _reasons(given_ids: pd.Series, issued: pd.DataFrame) -> pd.Series:
-    return given_ids.map(issued.groupby("given_id")["reason"].last()).fillna("").astype(str)
+    return given_ids.map(issued.groupby("given_id")["reason"].last()).astype(str).fillna("")
 
 
 def _among(rows: pd.DataFrame, earlier: pd.DataFrame, column: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
@@ -20,10 +21,12 @@ def imagery_id(scene: Scene) -> str:
     grid = scene.grid
     corners = np.round(grid.to_lonlat([0, grid.height], [0, grid.width]), 7)
     digest = hashlib.sha256(repr((grid.height, grid.width, corners.tolist())).encode())
-    for down, across in ((0.5, 0.5), (0.3, 0.3), (0.7, 0.7)):
-        patch = scene.read(Window(int(grid.height * down), int(grid.width * across), 8, 16), [scene.bands.colour[1]])
-        brighter_to_the_right = np.diff(patch.reflectance()[0]) > 0
-        digest.update(np.packbits(brighter_to_the_right).tobytes())
+    spots = (0.5 + np.outer(np.arange(40), [0.755, 0.570])) % 1 * [grid.height, grid.width]
+    patches = (scene.read(Window(int(row), int(col), 8, 64), [scene.bands.colour[1]]) for row, col in spots)
+    brighter_to_the_right = (np.diff(patch.reflectance()[0]) > 0 for patch in patches)
+    # Spots that are empty or flat say nothing.
+    for pattern in islice(filter(np.any, brighter_to_the_right), 3):
+        digest.update(np.packbits(pattern).tobytes())
     return "M" + digest.hexdigest()[:10].upper()
 
 

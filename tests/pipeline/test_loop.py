@@ -46,6 +46,12 @@ def field(tmp_path_factory, run):
     return SimpleNamespace(march=march, april=april, blank=blank, trained=trained, sheet=sheet, green=green)
 
 
+@pytest.fixture(autouse=True)
+def _no_report_but_in_the_whole_loop(request, monkeypatch):
+    if request.function is not test_the_whole_loop:
+        monkeypatch.setattr("survey.maps.write.write_report", lambda *_: None)
+
+
 @pytest.fixture
 def saved(tmp_path):
     def save(table, **options):
@@ -111,6 +117,13 @@ def test_a_sheet_back_from_excel_gives_the_same_model(field, run, saved, tmp_pat
     options = saved(sheet.rename(columns=str.title), sep=";", decimal=",", encoding="utf-8-sig")
     out = run(field.march, tmp_path / "out", *options)
     assert plants_of(out)["disease_probability"].equals(plants_of(field.trained)["disease_probability"])
+
+
+def test_the_next_sheet_saved_over_the_first_adds_to_it(field, run, saved, tmp_path):
+    out = shutil.copytree(field.trained, tmp_path / "out")
+    options = saved(visited(sheet_of(out), field.march))
+    for _ in range(2):
+        assert_labels_are_on_their_plants(run(field.march, out, *options), field.march, at_least=110)
 
 
 def test_too_few_labels_say_how_many_more(field, run, saved, tmp_path):
