@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from affine import Affine
@@ -45,7 +46,7 @@ def map_crs(map_info: str, wkt: str | None, path: Path) -> tuple[str | None, lis
     """The CRS, or None where the header names none that is known, and what had to be assumed."""
     if wkt:
         try:
-            return crs_text(CRS.from_wkt(wkt)), []
+            return crs_text(wkt), []
         except CRSError:
             pass
     items, named = _split(map_info)
@@ -67,13 +68,15 @@ def map_crs(map_info: str, wkt: str | None, path: Path) -> tuple[str | None, lis
     from pyproj.crs.coordinate_operation import UTMConversion
 
     conversion = UTMConversion(str(zone), "S" if is_south else "N")
-    return crs_text(ProjectedCRS(conversion, f"{datum_name} / {conversion.name}", geodetic_crs=datum)), assumed
+    return crs_text(ProjectedCRS(conversion, f"{datum_name} / {conversion.name}", geodetic_crs=datum).to_wkt()), assumed
 
 
-def crs_text(crs: CRS) -> str:
+@lru_cache(64)
+def crs_text(definition: str) -> str:
     """A horizontal CRS as its EPSG code if it has one, else as WKT, so that equal systems are equal text."""
+    crs = CRS(definition)
     crs = crs.sub_crs_list[0] if crs.is_compound else crs
-    code = crs.to_epsg(min_confidence=90)
+    code = crs.to_epsg(min_confidence=70)
     return f"EPSG:{code}" if code else crs.to_wkt()
 
 

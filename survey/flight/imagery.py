@@ -56,7 +56,7 @@ def choose_files(folder: Path, files: list[Path], settings: Settings) -> Chosen:
     if settings.imagery:
         return Chosen(_matching(folder, image_files(files), settings.imagery), surfaces, is_explicit=True)
 
-    images = [path for path in images if path not in ranks and not _is_product(path, names[path])]
+    images = _prefer(images, lambda path: path not in ranks and not _is_product(path, names[path]))
     preferences: tuple[Callable[[Path], object], ...] = (
         lambda path: not _is_bare_photo(path) and not _RAW_PHOTO.fullmatch(path.stem.lower()),
         lambda path: _PREVIEW_WORDS.isdisjoint(words(path.stem)),
@@ -69,7 +69,7 @@ def choose_files(folder: Path, files: list[Path], settings: Settings) -> Chosen:
     )
     for is_preferred in preferences:
         images = _prefer(images, is_preferred)
-    chosen = Chosen(_last_stages(images), surfaces)
+    chosen = Chosen(_last_stages(images), [path for path in surfaces if path not in images])
     maps = [path for path in chosen.images if re.search(r"_reflectance_(?!group)", path.name.lower())]
     if maps and (mosaics := [path for path in chosen.images if "_mosaic_" in path.name.lower()]):
         chosen.images = [path for path in chosen.images if path not in mosaics]

@@ -4,8 +4,8 @@ import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from survey.core.grid import Window
 
 # How much of a file is mapped at once. Mapped pages count as resident until they are unmapped.
 SLAB_BYTES = 16 << 20
+# A stretch shorter than this is cheaper to read than to map.
+SHORT_BYTES = 512 << 10
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,14 @@ class Layout:
             self.read_into(file, window, bands, out)
         return out
 
-    def read_into(self, file: BinaryIO, window: Window, bands: Sequence[int], out: np.ndarray) -> None:
+    def read_into(self, file: BufferedReader, window: Window, bands: Sequence[int], out: np.ndarray) -> None:
         band_stride, row_stride, col_stride = self.strides
         if out.size == 0:
+            return
+        corner = self.offset + window.row * row_stride + window.col * col_stride
+        if self.dtype.isnative and out.strides[1:] == self.strides[1:] and out[0].flags.c_contiguous:
+            for band, plane in zip(bands, out, strict=True):
+                _fill(plane, file, corner + band * band_stride)
             return
         if band_stride > row_stride and len(bands) > 1:
             for index, band in enumerate(bands):
@@ -45,15 +52,18 @@ class Layout:
         slab_rows = max(SLAB_BYTES // row_stride, 1)
         for row in range(0, window.height, slab_rows):
             shape = (span, min(slab_rows, window.height - row), window.width)
-            start = self.offset + first * band_stride + (window.row + row) * row_stride + window.col * col_stride
-            slab = self._mapped(file, start, shape)
+            slab = self._mapped(file, corner + first * band_stride + row * row_stride, shape)
             for index, band, count in runs:
                 out[index : index + count, row : row + slab_rows] = slab[band - first : band - first + count]
 
-    def _mapped(self, file: BinaryIO, start: int, shape: tuple[int, int, int]) -> np.ndarray:
+    def _mapped(self, file: BufferedReader, start: int, shape: tuple[int, int, int]) -> np.ndarray:
         """An array over part of the file, which stays mapped only while the array lives."""
-        lead = start % mmap.ALLOCATIONGRANULARITY
         length = sum((count - 1) * stride for count, stride in zip(shape, self.strides, strict=True))
+        if length < SHORT_BYTES:
+            return np.ndarray(
+                shape, self.dtype, _fill(np.empty(length + self.dtype.itemsize, "u1"), file, start), 0, self.strides
+            )
+        lead = start % mmap.ALLOCATIONGRANULARITY
         mapping = mmap.mmap(
             file.fileno(), lead + length + self.dtype.itemsize, offset=start - lead, access=mmap.ACCESS_READ
         )
@@ -61,9 +71,9 @@ class Layout:
 
 
 @contextmanager
-def open_pixels(path: Path) -> Iterator[BinaryIO]:
+def open_pixels(path: Path) -> Iterator[BufferedReader]:
     try:
-        with path.open("rb", buffering=0) as file:
+        with path.open("rb") as file:
             yield file
     except (OSError, ValueError) as error:
         cause = f"its pixels cannot be read, so it is cut short, was moved or is still being copied ({error})"
@@ -77,6 +87,13 @@ def empty_like_file(strides: Sequence[int], band_count: int, window: Window, dty
     """
     order = np.argsort(np.negative(strides), kind="stable") if band_count > 8 else np.arange(3)
     return np.empty(np.array((band_count, *window.shape))[order], dtype).transpose(np.argsort(order))
+
+
+def _fill(target: np.ndarray, file: BufferedReader, start: int) -> np.ndarray:
+    file.seek(start)
+    if file.readinto(target.data) != target.nbytes:
+        raise ValueError("the file ends early")
+    return target
 
 
 def _runs(bands: Sequence[int]) -> Iterator[tuple[int, int, int]]:

@@ -16,8 +16,10 @@ from rasterio.io import DatasetReader
 from survey.core.grid import Window
 from survey.flight.layout import Layout, empty_like_file, open_pixels
 
-# With fewer bands GDAL is as quick.
+# With fewer bands, or many smaller blocks, GDAL is as quick.
 MIN_BANDS = 8
+MIN_BLOCK_BYTES = 64 << 10
+MANY_BLOCKS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +40,10 @@ class PlainTiff:
             for piece in window.split(*self.block_shape):
                 (down, row), (across, col) = map(divmod, (piece.row, piece.col), self.block_shape)
                 in_block = Window(row, col, piece.height, piece.width)
+                inside = (slice(None), *piece.within(window))
                 for plane, plane_bands, target in planes:
                     block = Layout(self.path, self.dtype, int(self.offsets[plane, down, across]), self.strides)
-                    block.read_into(file, in_block, plane_bands, target[:, *piece.within(window)])
+                    block.read_into(file, in_block, plane_bands, target[inside])
         return out
 
 
@@ -69,7 +72,12 @@ def plain_tiff(dataset: DatasetReader, path: Path) -> PlainTiff | None:
     block_rows = np.minimum(dataset.height - rows * np.arange(shape[1]), rows)[:, None]
     if (sizes.reshape(shape) < block_rows * row_bytes).any():
         return None
-    if shape[2] == 1 and (np.diff(offsets, axis=1) == rows * row_bytes).all():
-        rows, offsets = dataset.height, offsets[:, :1].copy()
+    if shape[2] == 1:
+        # Strips that follow each other in the file are read as one.
+        breaks = np.flatnonzero((np.diff(offsets, axis=1) != rows * row_bytes).any(axis=(0, 2))) + 1
+        joined = int(np.gcd.reduce(breaks)) if breaks.size else shape[1]
+        rows, offsets = rows * joined, offsets[:, ::joined].copy()
+    if rows * row_bytes < MIN_BLOCK_BYTES and offsets[0].size > MANY_BLOCKS:
+        return None
     band_stride = dtype.itemsize if planes == 1 else rows * row_bytes + 1
     return PlainTiff(path, dtype, (rows, cols), (band_stride, row_bytes, pixel_bytes), offsets)

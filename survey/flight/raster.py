@@ -43,6 +43,7 @@ class Raster:
     files: the image, its header and every sidecar that was used.
     scale: the stored value of 100 % reflectance, where the file says.
     alpha: the band that is zero where there is no imagery.
+    date_written: the TIFF's own date, which may be that of its processing.
     is_picture: the file says that its values are not reflectance.
     wavelength_fault: why the wavelengths that the file lists are of no use.
     """
@@ -66,6 +67,7 @@ class Raster:
     software: str = ""
     description: str = ""
     date: datetime.date | None = None
+    date_written: datetime.date | None = None
     wavelength_fault: str | None = None
     assumptions: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()

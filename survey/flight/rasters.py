@@ -10,7 +10,7 @@ from rasterio.io import DatasetReader
 
 from survey.core.errors import InputError
 from survey.flight.dates import date_in_text
-from survey.flight.envi import MAX_BANDS, MAX_SIDE, header_of, read_envi, to_nanometres
+from survey.flight.envi import DATA_SUFFIXES, MAX_BANDS, MAX_SIDE, header_of, read_envi, to_nanometres
 from survey.flight.folder import find_beside
 from survey.flight.gdal_files import GdalPixels, MaskFile, OpenFiles, guarded, open_dataset
 from survey.flight.plain_tiff import plain_tiff
@@ -35,7 +35,9 @@ _RETILE = "Export it as a tiled GeoTIFF, for instance with `gdal_translate -co T
 def open_raster(path: Path, open_files: OpenFiles | None = None) -> Raster:
     """Describe an image, reading no pixels. Rasters that share `open_files` share one limit on open handles."""
     require_file(path)
-    is_envi = path.suffix.lower() == ".hdr" or (path.suffix.lower() not in SELF_DESCRIBING and header_of(path))
+    suffix = path.suffix.lower()
+    # `.img` is also ERDAS's extension, so there only a header decides.
+    is_envi = suffix in {".hdr", *DATA_SUFFIXES} - {".img"} or (suffix not in SELF_DESCRIBING and header_of(path))
     raster = _open_envi(path) if is_envi else _open_with_gdal(path, open_files or OpenFiles())
     check_size(raster.height, raster.width, path)
     return raster
@@ -123,6 +125,7 @@ def _open_with_gdal(path: Path, open_files: OpenFiles) -> Raster:
             scale=_number(tags.get("REFLECTANCE_SCALE_FACTOR"))
             or (1.0 if tags.get(REFLECTANCE_TAG) == "YES" else None),
             is_picture=tags.get(REFLECTANCE_TAG) == "NO",
+            date_written=date_in_text(tags.get("TIFFTAG_DATETIME", "")),
             software=tags.get("TIFFTAG_SOFTWARE", ""),
             date=date_in_text(tags.get(DATE_TAG) or tags.get("ACQUISITIONDATETIME", "")),
         )

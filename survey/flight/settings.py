@@ -138,6 +138,9 @@ def _read_toml(path: Path, is_root: bool) -> dict[str, Any]:
     if not is_root and any(words(key) == ["scheduler"] for key in values):
         cause = "it names a scheduler, and a file in a flight folder may not make survey reach the network"
         raise InputError(path, cause, "Remove the line and give --scheduler on the command line.")
+    if not is_root and any(words(key) == ["recipe"] and "embedding" in words(str(values[key])) for key in values):
+        cause = "that recipe downloads weights, and a file in a flight folder may not make survey reach the network"
+        raise InputError(path, cause, "Remove the line and give --recipe embedding on the command line.")
     return values
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from affine import Affine
-from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from survey.core.errors import InputError
@@ -50,7 +49,7 @@ def world_file(image: Path) -> Path | None:
 
 def parse_crs(text: str, source: Path | str) -> str:
     try:
-        return crs_text(CRS(text.strip()))
+        return crs_text(text.strip())
     except CRSError:
         cause = f"{text.strip()[:60]!r} is not a known coordinate system"
         raise InputError(source, cause, "Give it as WKT, or as a code such as EPSG:32647.") from None

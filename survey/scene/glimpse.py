@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from survey.scene.validity import missing_values
 
 WINDOW_SHAPE = (8, 64)
 MAX_RASTERS = 12
+SEQUENTIAL_WINDOWS = 64
 # Bytes that may be decoded for a sample, and values that may be searched before a raster is called empty.
 SAMPLE_BYTES = 64 << 20
 SEARCH_VALUES = 2_000_000_000
@@ -38,6 +39,7 @@ def glimpse(rasters: Sequence[Raster], bands: Sequence[int]) -> Glimpse:
         if raster not in spread and values:
             break
         wanted = int(np.clip(SAMPLE_BYTES // _block_bytes(raster), 4, 48)) // len(spread) + 1
+        wanted = SEQUENTIAL_WINDOWS if _is_sequential(raster) else wanted
         found = 0
         for number, window in enumerate(sample_windows(raster, search=not values)):
             pixels, seen_fills = _real_pixels(raster, window, bands)
@@ -57,7 +59,8 @@ def sample_windows(raster: Raster, search: bool = False) -> Iterator[Window]:
     count = int(np.clip(8 * SAMPLE_BYTES // _block_bytes(raster), 16, 400))
     count = min(count, raster.height * raster.width // (height * width))
     shares = np.vstack([(0, 0), (0, 1), (1, 0), (1, 1), (0.5 + np.arange(count)[:, None] * _STEPS) % 1])
-    for row, col in (shares * (raster.height - height, raster.width - width)).astype(int).tolist():
+    corners = (shares * (raster.height - height, raster.width - width)).astype(int).tolist()
+    for row, col in sorted(corners[:SEQUENTIAL_WINDOWS]) if _is_sequential(raster) else corners:
         yield Window(row, col, height, width)
     if search:
         rows, cols = raster.block_shape
@@ -66,6 +69,17 @@ def sample_windows(raster: Raster, search: bool = False) -> Iterator[Window]:
         down = -(-(side * side) // (across * rows)) * rows
         budget = range(SEARCH_VALUES // (down * across * len(raster.bands)) + 1)
         yield from (window for _, window in zip(budget, raster.window.split(down, across), strict=False))
+
+
+def corner_fills(raster: Raster) -> tuple[float, ...]:
+    """The fill values that a raster's corners show."""
+    corners = islice(sample_windows(raster), 4)
+    return tuple({fill for window in corners for fill in _real_pixels(raster, window, raster.value_bands)[1]})
+
+
+def _is_sequential(raster: Raster) -> bool:
+    """Whether each step back up the image means decoding it from the top."""
+    return raster.format_name in ("PNG", "JPEG")
 
 
 def _block_bytes(raster: Raster) -> int:

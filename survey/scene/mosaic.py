@@ -10,6 +10,7 @@ from survey.core.bands import Bands
 from survey.core.grid import Grid, Window
 from survey.flight.raster import Raster
 from survey.scene.base import Patch
+from survey.scene.glimpse import corner_fills
 from survey.scene.placing import cover, is_aligned, nearest_pixels, union_grid
 from survey.scene.validity import patch_dtype, read_valid
 
@@ -132,7 +133,11 @@ def stack_band_files(rasters: Sequence[Raster]) -> Raster:
     first = rasters[0]
     dtype = patch_dtype(first.dtype)
     nodata = {"f": np.nan, "i": -32768.0, "u": 0.0}[dtype.kind]
-    scenes = tuple(MosaicScene(first.grid, (raster,), plain_band(raster)) for raster in rasters)
+    # Each band has a footprint of its own, so a fill in any one file is empty ground.
+    scenes = tuple(
+        MosaicScene(first.grid, (raster,), replace(plain_band(raster), fills=corner_fills(raster)))
+        for raster in rasters
+    )
     return replace(
         first,
         files=tuple(file for raster in rasters for file in raster.files),

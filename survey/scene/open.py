@@ -122,6 +122,8 @@ def _open_mosaic(folder: Path, files: list[Path], chosen: Chosen, settings: Sett
     parts = {raster.path: MosaicScene.of([raster], meaning) for raster in rasters if len(rasters) > 1}
     used = tuple(file for raster in rasters for file in raster.files)
     date = min(filter(None, (raster_date(raster, folder) for raster in rasters)), default=None)
+    if not (date or settings.date or date_in_text(folder.name)) and (date := rasters[0].date_written):
+        notes.assumptions.append(f"Took {date}, the date inside {rasters[0].path.name}, for that of the flight.")
     opened = RawFlight(mosaic, used, _kind(rasters), date, notes.assumptions, notes.problems)
     if refined := refine_mosaic(folder, files, mosaic, parts, settings, align):
         opened.assumptions.extend(refined.assumptions)
