@@ -19,6 +19,7 @@ MIN_VIEW_PIXELS = 80
 # Overlaps that agree this well, in pixels, are left as they are.
 ALIGNED_PIXELS = 0.75
 WARPED_PIXELS = 3
+GNSS_ERROR_M = 1.0
 TURN_SIZE = np.radians(2)
 
 
@@ -28,6 +29,7 @@ class Alignment:
 
     before_m, after_m: the root mean square of the offsets in the overlaps. moved_m: the largest correction.
     is_warped: some strip had to be bent, not just shifted.
+    stretch: the share by which the views were spread out. is_stretched: by more than GNSS errors explain.
     """
 
     mosaic: ViewMosaic
@@ -37,6 +39,8 @@ class Alignment:
     after_m: float = 0.0
     moved_m: float = 0.0
     is_warped: bool = False
+    stretch: float = 0.0
+    is_stretched: bool = False
 
     def describe(self) -> str:
         if not self.ties:
@@ -70,7 +74,9 @@ def align(mosaic: ViewMosaic, overlaps: Sequence[Overlap], matcher: Matcher, sea
     likenesses = [tie.likeness for tie in ties if np.isfinite(tie.likeness)]
     likeness = float(np.median(likenesses)) if likenesses else np.nan
     is_warped = max(bends_m) > WARPED_PIXELS * pixel_m
-    return Alignment(moved, ties, likeness, before_m, after_m, _furthest_m(mosaic, moved), is_warped)
+    return Alignment(
+        moved, ties, likeness, before_m, after_m, _furthest_m(mosaic, moved), is_warped, *_stretch(mosaic, moved, ties)
+    )
 
 
 def refuse_if_misaligned(folder: Path, alignment: Alignment, search_m: float, suspects: str) -> None:
@@ -100,6 +106,30 @@ def _trusted(ties: Sequence[Tie]) -> list[Tie]:
 def _typical(offsets_m: np.ndarray) -> float:
     """Their root mean square."""
     return float(np.sqrt(np.square(offsets_m).sum(axis=1).mean())) if len(offsets_m) else 0.0
+
+
+def _stretch(before: ViewMosaic, after: ViewMosaic, ties: Sequence[Tie]) -> tuple[float, bool]:
+    """Views that are drawn too large, from too great a height, fit together just as well further apart."""
+    tied = sorted({index for tie in ties for index in tie.views})
+    if before is after or not tied:
+        return 0.0, False
+    old, new = (
+        np.array([one.views[i].geometry.nadir_at(one.views[i].shape[0] / 2) for i in tied]) for one in (before, after)
+    )
+    places, shifts_m = old - old.mean(axis=0), new - old - (new - old).mean(axis=0)
+    # Strips spread only across the track, which is the way from one camera to the other.
+    ends = np.array(
+        [[before.views[i].geometry.nadir_at(row) for i, row in zip(tie.views, tie.rows, strict=True)] for tie in ties]
+    )
+    _, strengths, directions = np.linalg.svd(ends[:, 1] - ends[:, 0], full_matrices=False)
+    directions = directions[strengths > 0.4 * strengths[0]]
+    places = places @ directions.T @ directions
+    spread = float(np.square(places).sum()) + 1e-9
+    stretch = float((places * shifts_m).sum() / spread)
+    scatter_m = np.sqrt(np.square(shifts_m - stretch * places).sum() / max(2 * len(tied) - 3, 1))
+    # A few views may line up by chance.
+    scatter_m = max(scatter_m, GNSS_ERROR_M if len(tied) < 4 else before.grid.transform.a)
+    return max(stretch, -0.8), bool(abs(stretch) * np.sqrt(spread) > 4 * scatter_m)
 
 
 def _furthest_m(before: ViewMosaic, after: ViewMosaic) -> float:

@@ -107,6 +107,7 @@ class CalibratedCube:
         by_pixel = flat.shape[0] > 1
         is_dead = np.isnan(gain)
         bands, rows, cols = np.nonzero(is_dead) if is_dead.any() else np.empty((3, 0), int)
+        stuck = (bands, rows if by_pixel else slice(None), cols)
         values, valid = None, np.empty(window.shape, bool)
         in_one_piece = by_pixel or cube.interleave == "bsq"
         step = window.height if in_one_piece else max(PIECE_VALUES // (len(chosen) * window.width), 1)
@@ -117,7 +118,7 @@ class CalibratedCube:
             if values is None:
                 values = np.empty_like(counts, np.float32, shape=(len(chosen), *window.shape))
             # A stuck element would otherwise pass for saturation.
-            counts[bands, rows if by_pixel else slice(None), cols] = 0
+            counts[stuck] = np.minimum(counts[stuck], 1)
             valid[top : top + counts.shape[1]] = self._is_measured(counts)
             for row in range(0, counts.shape[1], step):
                 piece = values[:, top + row : top + row + step]

@@ -65,6 +65,9 @@ class Geometry(Protocol):
     def pivot(self) -> np.ndarray | None:
         """x and y that it may turn about, if it may."""
 
+    def nadir_at(self, row: float) -> np.ndarray:
+        """x and y under the camera as it took a row."""
+
     def footprint(self) -> shapely.Geometry: ...
 
     def locate(self, search: Search, first_key: int) -> None: ...

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -13,7 +15,7 @@ from pyproj import CRS
 from survey.core.bands import Bands
 from survey.core.errors import InputError
 from survey.core.grid import Grid, Window
-from survey.flight.downwelling import read_downwelling
+from survey.flight.downwelling import Daylight, read_downwelling
 from survey.flight.navigation import HEIGHT, Navigation
 from survey.flight.settings import CameraSettings, Settings
 from survey.flight.text import listed
@@ -25,6 +27,12 @@ from survey.scene.radiometry import CalibratedFlight
 from survey.scene.snapshot import Frame
 from survey.scene.views import Image, Light, View, ViewMosaic, covering_grid
 
+if TYPE_CHECKING:
+    from survey.scene.overlaps import Change
+
+HEIGHT_ROUNDS = 3
+# The share of the flying height by which the overlaps may correct it.
+MAX_HEIGHT_ERROR = 0.3
 UNCHECKED = "A run also checks, aligns and levels the views where they overlap."
 
 
@@ -34,6 +42,53 @@ class Assembly:
     assumptions: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class _Flown:
+    """The captures of a flight under one mounting. `lift_m` is added to the logged heights."""
+
+    folder: Path
+    captures: Sequence[Navigation]
+    calibrated: CalibratedFlight
+    daylights: Sequence[Daylight]
+    camera: CameraSettings
+    ground: Ground
+    pixel_m: float | None
+    lift_m: float = 0.0
+
+    @cached_property
+    def placed(self) -> list[Placed | None]:
+        placed = [self._place(index, self.camera, self.lift_m) for index in range(len(self.captures))]
+        _refuse_if_mostly_unplaced(self.folder, self.captures, placed)
+        return placed
+
+    @cached_property
+    def kept(self) -> list[int]:
+        return [index for index, one in enumerate(self.placed) if one]
+
+    @property
+    def clearance_m(self) -> float:
+        return float(np.median([one.clearance_m for one in self.placed if one]))
+
+    @cached_property
+    def mosaic(self) -> ViewMosaic:
+        views = tuple(self._view(index, one) for index, one in enumerate(self.placed) if one)
+        pixel_m = self.pixel_m or float(f"{np.median([one.pixel_m for one in self.placed if one]):.3g}")
+        grid = covering_grid(self.folder, views, pixel_m, self.ground.sketch_grid.crs, (0.0, 0.0))
+        return ViewMosaic(views, grid, self.calibrated.bands, self.ground)
+
+    def remount(self, change: Change, view: int) -> View | None:
+        placed = self._place(self.kept[view], self.camera.model_copy(update=change.camera), self.lift_m + change.lift_m)
+        return placed and self._view(self.kept[view], placed)
+
+    def _place(self, index: int, camera: CameraSettings, lift_m: float) -> Placed | None:
+        return place(self.captures[index], self.calibrated.cubes[index].height, camera, self.ground, lift_m)
+
+    def _view(self, index: int, placed: Placed) -> View:
+        cube, days = self.calibrated.cubes[index], self.daylights[index : index + 1]
+        lights = tuple(Light(day.rows, day.wavelengths_nm, 1 / day.shares) for day in days)
+        return View(self.captures[index].cube.data_path, cube, (cube.height, cube.width), placed.geometry, lights)
 
 
 def from_captures(
@@ -49,52 +104,51 @@ def from_captures(
     ground, on_ground = choose_ground(folder, captures, settings.ground, terrain)
     camera = _with_likely_datum(captures[0], settings.camera, ground)
     light_files, daylights = read_downwelling(files, captures) if calibrated.has_one_white else ([], [])
-    placed = [
-        place(capture, cube.height, camera, ground) for capture, cube in zip(captures, calibrated.cubes, strict=True)
-    ]
-    views, flown = [], []
-    for index, (cube, one) in enumerate(zip(calibrated.cubes, placed, strict=True)):
-        if one is not None:
-            lights = [Light(day.rows, day.wavelengths_nm, 1 / day.shares) for day in daylights[index : index + 1]]
-            views.append(
-                View(captures[index].cube.data_path, cube, (cube.height, cube.width), one.geometry, (*lights,))
-            )
-            flown.append(captures[index])
-    _refuse_if_mostly_unplaced(folder, captures, placed)
-    pixel_m = settings.ground.pixel_size_m or float(f"{np.median([one.pixel_m for one in placed if one]):.3g}")
-    grid = covering_grid(folder, views, pixel_m, ground.sketch_grid.crs, (0.0, 0.0))
-    mosaic, checked = ViewMosaic(tuple(views), grid, calibrated.bands, ground), [UNCHECKED] * (len(views) > 1)
-    if align and len(views) > 1:
-
-        def remounted(change: Mapping[str, object], index: int) -> View | None:
-            again = place(flown[index], views[index].shape[0], camera.model_copy(update=change), ground)
-            return again and replace(views[index], geometry=again.geometry)
-
-        from survey.scene.overlaps import BetterMountingError, reconcile
-
-        try:
-            from_start = calibrated.has_one_white and not daylights
-            mosaic, checked = reconcile(
-                folder, mosaic, settings, from_start, other_mountings(flown[0], camera), remounted
-            )
-        except BetterMountingError as better:
-            # The ground's elevation may be on either of the log's two datums, and only the overlaps can tell.
-            if "height_datum" not in better.change or settings.camera.height_datum:
-                raise better.as_input_error(folder) from None
-            settled = settings.model_copy(update={"camera": camera.model_copy(update=better.change)})
-            return from_captures(folder, files, captures, calibrated, terrain, settled, align)
-    clearance_m = np.median([one.clearance_m for one in placed if one])
+    flown = _Flown(folder, captures, calibrated, daylights, camera, ground, settings.ground.pixel_size_m)
+    mosaic, checked = flown.mosaic, [UNCHECKED] * (len(flown.kept) > 1)
+    if align and checked:
+        flown, mosaic, checked = _reconcile(flown, settings)
     assumptions = [
         *dict.fromkeys(sentence for capture in captures for sentence in capture.assumptions),
-        describe_mounting(flown[0], camera),
-        f"{on_ground} The camera flew {clearance_m:.1f} m above it.",
+        describe_mounting(captures[flown.kept[0]], camera),
+        f"{on_ground} The camera flew {flown.clearance_m:.1f} m above it.",
         *[f"Changes of light are taken out by {listed([path.name for path in light_files], 2)}."] * bool(light_files),
         *checked,
     ]
     used = [path for capture in captures for path in capture.files] + light_files
-    return Assembly(
-        mosaic, assumptions, _losses(captures, placed), used + ([terrain] if terrain and ground.terrain else [])
-    )
+    used += [terrain] if terrain and ground.terrain else []
+    return Assembly(mosaic, assumptions, _losses(captures, flown.placed), used)
+
+
+def _reconcile(flown: _Flown, settings: Settings) -> tuple[_Flown, ViewMosaic, list[str]]:
+    """A wrong convention stops the run. A height that is somewhat out, as over a tall canopy, is put right."""
+    from survey.scene.overlaps import Change, Rig, find_better, finish, measure
+
+    first, stated_m = flown.captures[flown.kept[0]], flown.clearance_m
+    changes = [Change(camera) for camera in other_mountings(first, flown.camera)]
+    # The ground's elevation may be on either of the log's two datums.
+    other_datum_m = 0.0 if flown.camera.height_datum else first.geoid_m
+    alignment = measure(flown.mosaic, settings)
+    for _ in range(HEIGHT_ROUNDS):
+        lifts = [Change(lift_m=other_datum_m)] if other_datum_m and not flown.lift_m else []
+        better = find_better(flown.mosaic, alignment, Rig(changes + lifts, flown.clearance_m, flown.remount), settings)
+        if better is None:
+            break
+        if better.change.camera:
+            raise better.as_error(flown.folder)
+        flown = replace(flown, lift_m=flown.lift_m + better.change.lift_m)
+        alignment = measure(flown.mosaic, settings)
+    level = f"{abs(flown.lift_m):.1f} m {'lower' if flown.lift_m > 0 else 'higher'}"
+    if min(abs(flown.lift_m), abs(flown.lift_m - other_datum_m)) > MAX_HEIGHT_ERROR * max(stated_m, flown.clearance_m):
+        cause = f"its overlaps are misaligned unless the ground is about {level} than it is set"
+        raise InputError(
+            flown.folder, cause, "In flight.toml, check [ground] elevation_m or dem, and [camera] fov_deg."
+        )
+    suspects = "[ground] elevation_m, and [camera] fov_deg, time_offset_s and boresight_deg"
+    from_start = flown.calibrated.has_one_white and not flown.daylights
+    mosaic, sentences = finish(flown.folder, alignment, settings, from_start, suspects)
+    lifted = [f"The overlaps show what was seen to lie {level} than that ground, and it is mapped there."]
+    return flown, mosaic, lifted * bool(flown.lift_m) + sentences
 
 
 def from_cubes(folder: Path, calibrated: CalibratedFlight, settings: Settings, align: bool) -> Assembly:
@@ -120,9 +174,9 @@ def _assemble(folder: Path, mosaic: ViewMosaic, settings: Settings, align: bool,
         return Assembly(mosaic)
     sentences = [UNCHECKED]
     if align:
-        from survey.scene.overlaps import reconcile
+        from survey.scene.overlaps import finish, measure
 
-        mosaic, sentences = reconcile(folder, mosaic, settings, from_start)
+        mosaic, sentences = finish(folder, measure(mosaic, settings), settings, from_start, "their georeferencing")
     return Assembly(
         mosaic, [f"Each pixel comes from the nearest of {len(mosaic.views)} georeferenced views.", *sentences]
     )

@@ -76,6 +76,9 @@ class Strip:
     def pivot(self) -> None:
         return None
 
+    def nadir_at(self, row: float) -> np.ndarray:
+        return self.cameras.positions[np.searchsorted(self.lines[:-1], row), :2]
+
     def footprint(self) -> shapely.Geometry:
         cameras = self.cameras[self.stretches.ravel()]
         corners = np.stack([self.ground.seen_by(cameras, 0.0, edge) for edge in self.edges[[0, -1]]], axis=1)

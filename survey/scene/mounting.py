@@ -58,15 +58,18 @@ def choose_ground(
     return Ground.level(settings.elevation_m, crs), f"The ground is level at {settings.elevation_m:g} m."
 
 
-def place(capture: Navigation, lines: int, camera: CameraSettings, ground: Ground) -> Placed | None:
-    """None if the capture has no usable pose. `lines` is how many of the cube's hold imagery."""
+def place(capture: Navigation, lines: int, camera: CameraSettings, ground: Ground, lift_m: float) -> Placed | None:
+    """None if the capture has no usable pose. `lines` is how many of the cube's hold imagery.
+
+    `lift_m` is added to the logged heights.
+    """
     mounting, samples = capture.mounting(camera), capture.cube.samples
     angles = view_angles(capture, mounting)
     known = np.flatnonzero(np.isfinite(capture.poses[:lines]).all(axis=1))
     if not len(known):
         return None
     poses = capture.poses[known]
-    poses[:, HEIGHT] += capture.geoid_m if mounting.height_datum == "ellipsoid" else 0.0
+    poses[:, HEIGHT] += lift_m + (capture.geoid_m if mounting.height_datum == "ellipsoid" else 0.0)
     cameras = Cameras.from_poses(poses, mounting, ground.sketch_grid.crs)
     if not np.isfinite(cameras.positions).all():
         raise InputError(
@@ -127,6 +130,4 @@ def other_mountings(capture: Navigation, camera: CameraSettings) -> list[dict[st
     if capture.is_frame:
         roll_deg, pitch_deg, yaw_deg = now.boresight_deg or (0, 0, 0)
         changes += [{"boresight_deg": (roll_deg, pitch_deg, (yaw_deg + turn) % 360)} for turn in (90, 180, 270)]
-    if abs(capture.geoid_m) > 0.5:
-        changes.append({"height_datum": "sea-level" if now.height_datum == "ellipsoid" else "ellipsoid"})
     return changes

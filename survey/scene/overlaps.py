@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,92 +14,113 @@ from survey.core.errors import InputError
 from survey.flight.settings import Settings
 from survey.scene.alignment import Alignment, align, refuse_if_misaligned
 from survey.scene.levelling import level
-from survey.scene.matching import Matcher, Overlap, find_overlaps, refreshed
+from survey.scene.matching import MIN_LIKENESS, Matcher, Overlap, find_overlaps, refreshed
 from survey.scene.views import View, ViewMosaic, covering_grid
 
 # Overlaps that agree this well leave no room for a better mounting.
 CLEAR_LIKENESS = 0.9
-TRIAL_PATCHES = 12
+POOR_LIKENESS = 0.75
+TRIAL_PATCHES = 8
 MAX_THREADS = 4
+# Where nothing matches, the camera's height is tried at these shares of what it is said to be.
+HEIGHT_SHARES = (0.5, 0.7, 0.85, 1.2, 1.5)
 
-Change = Mapping[str, object]
-Remount = Callable[[Change, int], View | None]
+
+@dataclass(frozen=True)
+class Change:
+    """Other `[camera]` settings, or metres more between the camera and the ground."""
+
+    camera: Mapping[str, object] = field(default_factory=dict)
+    lift_m: float = 0.0
 
 
-class BetterMountingError(Exception):
-    """The overlaps agree far better with these `[camera]` settings."""
+@dataclass(frozen=True)
+class Rig:
+    """What a navigated flight could be wrong about. `remount` places the view with an index under a change."""
 
-    def __init__(self, change: Change, likeness: float, better_likeness: float) -> None:
-        super().__init__(change, likeness, better_likeness)
-        self.change, self.likeness, self.better_likeness = change, likeness, better_likeness
+    changes: Sequence[Change]
+    clearance_m: float
+    remount: Callable[[Change, int], View | None]
 
-    def as_input_error(self, folder: Path) -> InputError:
+
+@dataclass(frozen=True)
+class Better:
+    """A change under which the overlaps agree better."""
+
+    change: Change
+    likeness: float
+    better_likeness: float
+
+    def as_error(self, folder: Path) -> InputError:
         cause = (
             f"its overlaps are misaligned with the camera as it is set (correlation {self.likeness:.2f}), "
             f"but agree with another setting ({self.better_likeness:.2f})"
         )
-        lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in self.change.items())
+        lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in self.change.camera.items())
         return InputError(folder, cause, f"Put this in flight.toml:\n[camera]\n{lines}")
 
 
-def reconcile(
-    folder: Path,
-    mosaic: ViewMosaic,
-    settings: Settings,
-    from_start: bool,
-    changes: Sequence[Change] = (),
-    remount: Remount | None = None,
-) -> tuple[ViewMosaic, list[str]]:
-    """The aligned and levelled mosaic, and sentences on both. `remount` places a view under one of `changes`."""
-    wanted = settings.overlaps
-    if not wanted.align and not wanted.level:
-        return mosaic, []
-    matcher = Matcher(min(settings.workers or os.cpu_count() or 1, MAX_THREADS))
-    overlaps, sentences = find_overlaps(mosaic), []
+def measure(mosaic: ViewMosaic, settings: Settings) -> Alignment:
+    """The overlaps' ties, and the views as aligned by them if the settings allow."""
+    wanted, overlaps = settings.overlaps, find_overlaps(mosaic)
     if wanted.align:
-        alignment = align(mosaic, overlaps, matcher, wanted.search_m)
-        if remount and (alignment.likeness < CLEAR_LIKENESS or alignment.is_warped):
-            _try_mountings(mosaic, overlaps, matcher, wanted.search_m, changes, remount)
-        suspects = "[ground] elevation_m, and [camera] fov_deg, time_offset_s and boresight_deg"
-        refuse_if_misaligned(folder, alignment, wanted.search_m, suspects if remount else "the images' georeferencing")
+        return align(mosaic, overlaps, _matcher(settings), wanted.search_m)
+    return Alignment(mosaic, _matcher(settings).match(mosaic, overlaps, 1, 0) if wanted.level else [])
+
+
+def finish(
+    folder: Path, alignment: Alignment, settings: Settings, from_start: bool, suspects: str
+) -> tuple[ViewMosaic, list[str]]:
+    """The aligned and levelled mosaic with sentences on both, or a refusal that names the `suspects`."""
+    wanted, mosaic, sentences = settings.overlaps, alignment.mosaic, []
+    if wanted.align:
+        refuse_if_misaligned(folder, alignment, wanted.search_m, suspects)
         sentences.append(alignment.describe())
-    else:
-        alignment = Alignment(mosaic, matcher.match(mosaic, overlaps, 1, 0))
-    mosaic = alignment.mosaic
     if wanted.level and alignment.ties:
         mosaic, sentence = level(mosaic, alignment.ties, from_start)
         sentences.append(sentence)
     place = mosaic.grid.transform
-    return replace(
-        mosaic, grid=covering_grid(folder, mosaic.views, place.a, mosaic.grid.crs, (place.c, place.f))
-    ), sentences
+    grid = covering_grid(folder, mosaic.views, place.a, mosaic.grid.crs, (place.c, place.f))
+    return replace(mosaic, grid=grid), sentences
 
 
-def _try_mountings(
-    mosaic: ViewMosaic,
-    overlaps: Sequence[Overlap],
-    matcher: Matcher,
-    search_m: float,
-    changes: Sequence[Change],
-    remount: Remount,
-) -> None:
-    """Align a few overlaps under each other mounting, and raise if one does far better."""
+def find_better(mosaic: ViewMosaic, alignment: Alignment, rig: Rig, settings: Settings) -> Better | None:
+    """Align a few overlaps of the unmoved `mosaic` under each change that the alignment gives reason to try."""
+    changes = list(rig.changes) if alignment.likeness < CLEAR_LIKENESS or alignment.is_warped else []
+    if alignment.likeness < POOR_LIKENESS:
+        changes += [Change(lift_m=rig.clearance_m * (share - 1)) for share in HEIGHT_SHARES]
+    if changes:
+        likeness_under = _trial(mosaic, rig, settings)
+        present, likenesses = likeness_under(Change()), [likeness_under(change) for change in changes]
+        # Of changes that do about equally well, the first is the simplest.
+        best = next(index for index, likeness in enumerate(likenesses) if likeness >= max(likenesses) - 0.01)
+        if likenesses[best] > max(0.5, present + 0.04) and 1 - likenesses[best] < 0.7 * (1 - present):
+            return Better(changes[best], present, likenesses[best])
+    lift_m = rig.clearance_m * (1 / (1 + alignment.stretch) - 1)
+    # A height that was in doubt anyway needs less evidence.
+    expected = [change for change in rig.changes if abs(lift_m - change.lift_m) < 0.25 * abs(change.lift_m)]
+    if (expected or alignment.is_stretched) and alignment.likeness >= MIN_LIKENESS:
+        return Better([*expected, Change(lift_m=lift_m)][0], alignment.likeness, alignment.likeness)
+    return None
+
+
+def _matcher(settings: Settings) -> Matcher:
+    return Matcher(min(settings.workers or os.cpu_count() or 1, MAX_THREADS))
+
+
+def _trial(mosaic: ViewMosaic, rig: Rig, settings: Settings) -> Callable[[Change], float]:
+    overlaps = find_overlaps(mosaic)
     count = min(len(overlaps), 2 if mosaic.views[0].geometry.pivot is None else TRIAL_PATCHES // 2)
     few = [overlaps[index * len(overlaps) // count] for index in range(count)]
-    involved = {index for overlap in few for index in (overlap.first, overlap.second)}
-    matcher = replace(matcher, max_patches=TRIAL_PATCHES // count)
+    involved = sorted({index for overlap in few for index in (overlap.first, overlap.second)})
+    few = [Overlap(involved.index(one.first), involved.index(one.second), one.ground) for one in few]
+    matcher = replace(_matcher(settings), max_patches=TRIAL_PATCHES // count)
 
     def likeness_under(change: Change) -> float:
-        views = tuple(
-            remount(change, index) or view if index in involved else view for index, view in enumerate(mosaic.views)
-        )
-        if any(views[index] is mosaic.views[index] for index in involved):
+        views = tuple(filter(None, (rig.remount(change, index) for index in involved)))
+        if len(views) < len(involved):
             return 0.0
         trial = replace(mosaic, views=views)
-        return float(np.nan_to_num(align(trial, refreshed(trial, few), matcher, search_m).likeness))
+        return float(np.nan_to_num(align(trial, refreshed(trial, few), matcher, settings.overlaps.search_m).likeness))
 
-    present, likenesses = likeness_under({}), [likeness_under(change) for change in changes]
-    # Of changes that do about equally well, the first is the simplest.
-    best = next(index for index, likeness in enumerate(likenesses) if likeness >= max(likenesses) - 0.01)
-    if likenesses[best] > max(0.5, present + 0.04) and 1 - likenesses[best] < 0.7 * (1 - present):
-        raise BetterMountingError(changes[best], present, likenesses[best])
+    return likeness_under

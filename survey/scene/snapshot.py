@@ -73,6 +73,9 @@ class Frame:
     def pivot(self) -> np.ndarray:
         return self.nadir.mean(axis=0)
 
+    def nadir_at(self, row: float) -> np.ndarray:
+        return self.pivot
+
     def footprint(self) -> shapely.Geometry:
         return shapely.multipoints(self.outline).convex_hull
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
-
 from raw_folders import SITE, even, lonlat, open_folder, read_at, source_of, write_cube, write_numbered, write_table
+
 from survey.core.errors import InputError
 from survey.flight.navigation import clock_seconds, in_radians
 from survey.flight.settings import Settings

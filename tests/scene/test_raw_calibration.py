@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-
 from raw_folders import even, lonlat, open_folder, read_at, write_cube, write_table
+
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, Window, reproject
 from survey.flight.settings import Settings

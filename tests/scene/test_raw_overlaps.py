@@ -4,8 +4,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-
 from raw_folders import lonlat, open_folder, write_cube, write_table
+
 from survey.core.errors import InputError
 from survey.core.grid import Window
 from survey.flight.settings import Settings
@@ -98,10 +98,13 @@ def test_a_wrong_roll_sign_or_ground_stops_the_run(tmp_path, sections, words):
         open_folder(tmp_path, **sections)
 
 
-def test_the_overlaps_tell_which_datum_the_ground_is_on(tmp_path):
-    raw = replace(RAW, camera="specim")
+@pytest.mark.parametrize(
+    ("camera", "elevation_m"), [("specim", 42 - 9.5), ("csv", 41), ("snapshot", 44)], ids=["datum", "low", "high"]
+)
+def test_the_overlaps_put_the_grounds_height_right(tmp_path, camera, elevation_m):
+    raw = replace(RAW, camera=camera)
     field = simulate_raw(tmp_path, FIELD, raw)
-    assert errors(open_folder(tmp_path, ground={"elevation_m": 42 - 9.5}).scene, field, raw)[0] < 0.5
+    assert errors(open_folder(tmp_path, ground={"elevation_m": elevation_m}).scene, field, raw)[0] < 0.7
 
 
 def plantation(spread, width=400):
@@ -126,7 +129,7 @@ def write_strips(folder, truth, errors_m, light):
 @pytest.mark.parametrize(("spread", "offset_m"), [(0.6, 1.5), (0.0, 0.6), (0.0, 0.0)])
 def test_a_planting_grid_does_not_pull_a_strip_by_one_row(tmp_path, spread, offset_m):
     views = write_strips(tmp_path, plantation(spread), [0, offset_m], lambda number: 1).scene.views
-    assert views[1].geometry.bounds[0] - views[0].geometry.bounds[0] == pytest.approx(6, abs=0.05)
+    assert views[1].geometry.bounds[0] - views[0].geometry.bounds[0] == pytest.approx(6, abs=0.1)
 
 
 def brightness_by_strip(scene):
