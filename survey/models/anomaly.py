@@ -1,7 +1,7 @@
 """How unlike its neighbours or its block each plant is, in the ways that sick plants differ.
 
 Every sign is a ratio of bands, so dimmer light cancels, and counts in one direction only, so a plant that is greener
-than the rest is not flagged. What remains of size and cloud is then regressed out.
+than the rest is not flagged. What remains of size, cloud and ground is then regressed out.
 """
 
 import numpy as np
@@ -38,7 +38,7 @@ _PALE_HEART = "paler at the centre"
 _YELLOWED = "more yellowed leaves"
 _THIN = "thinner foliage"
 # Signs that also have many harmless causes count for less.
-_WEIGHTS = {_PALE_HEART: 0.6, _THIN: 0.5, _YELLOWED: 0.8}
+_WEIGHTS = {_PALE_HEART: 0.6, _THIN: 0.5}
 
 
 def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +58,8 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
     daylight = _neighbour_medians(regions["green"], neighbours)
     # Size, marked smallness and cloud. Only dimming counts as cloud, since a yellow patch is bright.
     nuisances = [size.clip(-0.3, 0.3), (size + 0.2).clip(-1, 0), (daylight - np.median(daylight)).clip(max=0.1)]
+    # Some of the ground always shows through a crown.
+    nuisances.append(_filled(_column(table, "ground_greenness", 0.0)))
     # Few pixels, a neighbour's shadow, or part of a crown give a less certain colour.
     shade = (regions["green"] - daylight + 0.2).clip(-1, 0)
     trust = np.exp(0.5 * (size.clip(-1.5, 0) + shade)) * _filled(_column(table, "in_view", 1.0))
@@ -72,8 +74,8 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
         for others, differences in comparisons.items():
             spread = _healthy_spread(differences)
             if sign in (_YELLOWED, _THIN):
-                # These shares have a floor, so their healthy side is too narrow to judge by.
-                spread = max(spread, np.quantile(differences, 0.85) - np.median(differences))
+                # These shares have a floor and a long tail, so their healthy side is too narrow to judge by.
+                spread = max(spread, (np.quantile(differences, 0.96) - np.median(differences)) / 1.75)
             score = _WEIGHTS.get(sign, 1.0) * trust * differences / spread
             reasons[(score > scores) & (score >= NOTABLE)] = f"{sign} than {others}"
             scores = np.maximum(scores, score)

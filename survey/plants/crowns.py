@@ -19,10 +19,11 @@ from survey.plants.plan import PlantPlan
 from survey.scene.base import Scene
 from survey.scene.surface import read_heights_m
 
-_TRAITS = ("foliage_cover", "yellowed", "in_view", "height_m")
+_TRAITS = ("foliage_cover", "yellowed", "in_view", "ground_greenness", "height_m")
 _LEAST_RADIUS_PIXELS = 1.5
+_STEP_NUMBERS = np.arange(rays.STEPS)
 # Evidence for each step of a ray before any pixel is seen: the first guess at the radius, held loosely.
-_PRIOR = np.interp((np.arange(rays.STEPS) + 0.5) * rays.REACH / rays.STEPS, (0.3, 0.7, 1.0, 1.4), (1.5, 0.7, 0, -2.0))
+_PRIOR = np.interp((_STEP_NUMBERS + 0.5) * rays.REACH / rays.STEPS, (0.3, 0.7, 1.0, 1.4), (1.5, 0.7, 0, -2.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,9 @@ class Crowns:
     polygons: x = col and y = row on the working grid. They never overlap.
     outlines_m: (plants, rays), from each centre to its outline.
     traits: `foliage_cover`, the share of the crown that is lit foliage; `yellowed`, the share of that foliage
-        which is much yellower than the crown's heart; `in_view`, the share of the crown that was flown; and
+        which is much yellower than the crown's heart, NaN for a crown that is small or shaded at the heart;
+        `in_view`, the share of the crown that was flown;
+        `ground_greenness`, green less red over brightness on the open ground around it, NaN where none shows; and
         with a surface model `height_m`, NaN where that has no value.
     """
 
@@ -147,7 +150,7 @@ class _Tracer:
 
     def outline(
         self, label: int, place: np.ndarray, radius_m: float, neighbours: np.ndarray, outline_m: np.ndarray
-    ) -> tuple[float, float, float, float]:
+    ) -> tuple[float, ...]:
         """Paint one crown and fill `outline_m`. Returns its traits."""
         step_m = rays.REACH * radius_m / rays.STEPS
         taken = np.zeros(self.seen.shape, bool)
@@ -178,7 +181,9 @@ class _Tracer:
             self.image, self.valid, place, spans, self.plan.to_ground_m, self.scales, self.odds, label,
             self.labels, self.lit, self.zones,
         )  # fmt: skip
-        return cover, yellowed, np.count_nonzero(self.seen[:, guess * 2 // 3]) / len(ends), height_m
+        in_view = np.count_nonzero(self.seen[:, guess * 2 // 3]) / len(ends)
+        ground_hues = self.features[:, :, 0][self.seen & ~taken & (ends[:, None] < _STEP_NUMBERS)]
+        return cover, yellowed, in_view, ground_hues.mean() if len(ground_hues) else np.nan, height_m
 
 
 def _neighbours(centres: Centres, own: np.ndarray, radii_m: np.ndarray, plan: CrownPlan) -> Iterator[np.ndarray]:

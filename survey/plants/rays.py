@@ -19,6 +19,9 @@ _LEAST_SPREAD = (0.006, 0.006, 0.01, 0.01, 0.004, 0.01)
 _PAIR_WEIGHTS = (1.0, 0.6, 0.6)
 _YELLOW_HUE_LOSS = 0.04
 _YELLOW_BRIGHTNESS = 1.2
+_YELLOW_LEAST_PIXELS = 1000
+# Below these log odds a yellow pixel is just like the ground: dry grass, not a leaf.
+_YELLOW_EVIDENCE = -2.0
 # Foliage darker than this share of the crown's heart is deep shadow. Values are on a picture's tone curve.
 _SHADE = 0.65
 _DARK = np.float32(0.03)
@@ -261,7 +264,7 @@ def mark_crown(
     first_mean, second_mean, heart_brightness, infrared_mean = scales[0, 0], scales[1, 0], scales[2, 0], scales[4, 0]
     first_spread, second_spread, infrared_spread = scales[0, 1], scales[1, 1], scales[4, 1]
     floors = _leaf_floors(scales)
-    inside, foliage, yellowed = 0, 0, 0
+    inside, foliage, yellowed, total_brightness = 0, 0, 0, 0.0
     for span in range(len(spans)):
         down, across = spans[span, 0] - place[0] + 0.5 - place[2], spans[span, 1] - place[1] - 0.5 - place[3]
         east_m, east_step_m = to_ground_m[0, 0] * down + to_ground_m[0, 1] * across, to_ground_m[0, 1]
@@ -283,11 +286,13 @@ def mark_crown(
             # A yellowing leaf gains red and brightness but no blue. It is kept, though the heart has none like it.
             is_yellow = (first_hue > -_YELLOW_HUE_LOSS) & (first_hue < first_mean - _YELLOW_HUE_LOSS)
             is_yellow &= (second_hue > second_mean) & (brightness > _YELLOW_BRIGHTNESS * heart_brightness)
+            is_yellow &= evidence > _YELLOW_EVIDENCE
             is_leaf = (first_hue > floors[0]) & (brightness > floors[1]) & (infrared > floors[2]) & (evidence > needed)
             labels[row, col] = label
             zones[row, col] = 1 + (squared > third_squared) + (squared > 4 * third_squared)
             lit[row, col] = is_yellow | is_leaf
             inside += 1
+            total_brightness += brightness
             foliage += is_yellow | is_leaf
             yellowed += is_yellow
     if foliage < 0.1 * inside:
@@ -295,4 +300,6 @@ def mark_crown(
         for span in range(len(spans)):
             for col in range(spans[span, 1], spans[span, 2]):
                 lit[spans[span, 0], col] = valid[spans[span, 0], col]
-    return foliage / max(inside, 1), yellowed / max(foliage, 1)
+    # A heart in shade makes all else look yellow, and a small crown's leaves can't be told from sunlit specks.
+    can_tell = inside >= _YELLOW_LEAST_PIXELS and heart_brightness * inside > 0.9 * total_brightness
+    return foliage / max(inside, 1), yellowed / max(foliage, 1) if can_tell else np.nan

@@ -59,7 +59,8 @@ def test_a_crown_is_the_same_alone_as_among_all():
             there = together.lit & (together.zones == zone) & (together.labels == index + 1)
             assert len(here)
             assert np.array_equal(here, pixels_of(there, together.window))
-        assert all(alone.traits[name][0] == together.traits[name][index] for name in alone.traits)
+        for name, values in together.traits.items():
+            np.testing.assert_equal(alone.traits[name][0], values[index])
 
 
 def test_a_crown_stops_at_the_edge_of_the_flight_and_says_so():
