@@ -4,16 +4,15 @@ python benchmarks/reading.py [GIGABYTES]
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import rasterio
 from affine import Affine
+from harness import timed
 
 from survey.flight.settings import Settings
 from survey.scene.base import chunks
@@ -50,27 +49,27 @@ def write_cube(folder: Path, height: int, layout: dict) -> None:
 def stream(folder: Path) -> None:
     settings = Settings(reflectance={"scale": 10000, "wavelengths_nm": WAVELENGTHS_NM})
     scene = open_flight(folder, settings).scene
-    process, seconds, peak = psutil.Process(), [], 0
+    seconds = []
     for bands in (scene.bands.view, range(BANDS)):
         start = time.process_time()
         for window in chunks(scene, scene.grid.window, len(bands)):
             patch = scene.read(window, bands)
             assert patch.valid.all()
-            peak = max(peak, process.memory_info().rss)
         seconds.append(time.process_time() - start)
-    print(json.dumps([*seconds, peak]))
+    print(json.dumps(seconds))
 
 
 def main(gigabytes: float) -> None:
     height = max(round(gigabytes * 1e9 / (WIDTH * BANDS * 2) / BLOCK_ROWS), 1) * BLOCK_ROWS
     size_gb = height * WIDTH * BANDS * 2 / 1e9
-    print(f"| {size_gb:.1f} GB, {BANDS} bands, cached | 4 bands, CPU s/GB | All bands, CPU s/GB | Resident MB |")
+    print(f"| {size_gb:.1f} GB, {BANDS} bands, cached | 4 bands, CPU s/GB | All bands, CPU s/GB | Peak MB |")
     print("|---|---|---|---|")
     for name, layout in LAYOUTS.items():
         with tempfile.TemporaryDirectory() as folder:
             write_cube(Path(folder), height, layout)
-            few, every, peak = json.loads(subprocess.check_output([sys.executable, __file__, "--stream", folder]))
-        print(f"| {name} | {few / size_gb:.2f} | {every / size_gb:.2f} | {peak / 1e6:.0f} |", flush=True)
+            timing = timed(sys.executable, __file__, "--stream", folder)
+        few, every = json.loads(timing.output)
+        print(f"| {name} | {few / size_gb:.2f} | {every / size_gb:.2f} | {timing.peak_mb:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ class LabelSettings(Section):
 
 
 class CameraSettings(Section):
-    fov_deg: float | None = Field(None, gt=0, lt=180)
+    fov_deg: float | None = Field(default=None, gt=0, lt=180)
     first_column: Literal["left", "right"] = "left"
     roll_positive: Literal["right-wing-up", "right-wing-down"] | None = None
     pitch_positive: Literal["nose-up", "nose-down"] | None = None
@@ -47,27 +47,27 @@ class CameraSettings(Section):
 class GroundSettings(Section):
     elevation_m: float | None = None
     dem: Path | None = None
-    pixel_size_m: float | None = Field(None, ge=0.0005, le=100)
+    pixel_size_m: float | None = Field(default=None, ge=0.0005, le=100)
 
 
 class ReflectanceSettings(Section):
-    white: float | None = Field(None, gt=0, le=1)
-    scale: float | None = Field(None, gt=0)
+    white: float | None = Field(default=None, gt=0, le=1)
+    scale: float | None = Field(default=None, gt=0)
     wavelengths_nm: tuple[float, ...] | None = None
-    saturation: float | None = Field(None, gt=0)
+    saturation: float | None = Field(default=None, gt=0)
 
 
 class OverlapSettings(Section):
     align: bool = True
     level: bool = True
-    search_m: float = Field(4.0, gt=0, le=50)
+    search_m: float = Field(default=4.0, gt=0, le=50)
 
 
 class TreatmentSettings(Section):
     disease: str | None = None
-    threshold: float = Field(0.5, gt=0, le=1)
-    buffer_m: float | None = Field(None, ge=0)
-    rate: float = Field(1.0, gt=0)
+    threshold: float = Field(default=0.5, gt=0, le=1)
+    buffer_m: float | None = Field(default=None, ge=0)
+    rate: float = Field(default=1.0, gt=0)
 
 
 class Settings(Section):
@@ -77,13 +77,13 @@ class Settings(Section):
     classifier: str | None = None
     crop: Crop | None = None
     detector: Path | None = None
-    plant_size_m: float | None = Field(None, gt=0, le=50)
+    plant_size_m: float | None = Field(default=None, gt=0, le=50)
     fronds: bool = True
     foliage: Literal["colour", "target"] = "colour"
     previous: Path | None = None
-    scout: int = Field(60, ge=0)
-    workers: int | None = Field(None, ge=1, le=1024)
-    tile_size: int | None = Field(None, ge=16)
+    scout: int = Field(default=60, ge=0)
+    workers: int | None = Field(default=None, ge=1, le=1024)
+    tile_size: int | None = Field(default=None, ge=16)
     scheduler: str | None = None
     field: str | None = None
     date: datetime.date | None = None
@@ -123,7 +123,8 @@ def settings_file(folder: Path) -> Path | None:
 
 
 def _read_toml(path: Path, is_root: bool) -> dict[str, Any]:
-    text = read_text(path, SETTINGS_LIMIT_MB)
+    # Lines copied from a web page bring no-break spaces.
+    text = read_text(path, SETTINGS_LIMIT_MB).replace("\N{NO-BREAK SPACE}", " ")
     try:
         values = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -37,6 +37,9 @@ _ANGLE = re.compile(
     rf"(?P<before>[NSEW-])?\s*(?P<degrees>{_PART})(?:[°º:\s]+(?P<minutes>{_PART})(?:['\u2032\u2019:\s]+(?P<seconds>{_PART}))?)?"
     r"[°º'\"\u2032\u2033\u2019\u201d\s]*(?P<after>[NSEW])?"
 )
+# Radians are left out: a row that says so must not be lost unseen.
+_UNIT_WORDS = {"", "-", "m", "deg", "degrees", "°", "s", "nm"}
+_TOTAL_WORDS = {"total", "totals", "grand total", "sum"}
 _UNITS = {"m": "m", "deg": "°|deg", "s": "s", "ms": "ms", "nm": "nm"}
 
 
@@ -44,8 +47,8 @@ def read_table(path: Path, expect: Collection[str] = (), aliases: Mapping[str, s
     """A delimited text file as stripped text, "" where a cell is empty, indexed by line number.
 
     Headers go through `column_name`, then `aliases`. The header is the first row that names a column in `expect`;
-    failing that, the first row about as full as the rows below it. Title rows, empty rows and repeats of the header
-    are dropped. Whether the expected columns are all there is for the caller to check.
+    failing that, the first row about as full as the rows below it. Title, empty, units and total rows and repeats of
+    the header are dropped. Whether the expected columns are all there is for the caller to check.
     """
     text = read_text(path, TABLE_LIMIT_MB)
     if sum(map(text.count, (*_DELIMITERS, "\n"))) > MAX_CELLS:
@@ -59,6 +62,7 @@ def read_table(path: Path, expect: Collection[str] = (), aliases: Mapping[str, s
     written = rows.pop(header_line)
     names = [aliases.get(name, name) for name in map(column_name, written)]
     body = {line: row for line, row in rows.items() if row != written}
+    _drop_units_and_total(body)
     for line, row in body.items():
         if any(row[len(names) :]):
             cause = f"line {line} has {len(row)} cells, but the header on line {header_line} has {len(names)}"
@@ -127,6 +131,13 @@ def _rows(text: str, delimiter: str, strict: bool = False) -> Iterable[tuple[int
         if any(cells):
             yield line, cells
         line = reader.line_num + 1
+
+
+def _drop_units_and_total(body: dict[int, list[str]]) -> None:
+    if body and all(cell.strip("()[]").lower() in _UNIT_WORDS for cell in body[min(body)]) and len(body) > 1:
+        del body[min(body)]
+    if body and body[max(body)][0].rstrip(":").lower() in _TOTAL_WORDS:
+        del body[max(body)]
 
 
 def _unguarded(cell: str) -> str:

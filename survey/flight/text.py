@@ -1,5 +1,6 @@
 """The text in users' files and file names."""
 
+import codecs
 import re
 import unicodedata
 from pathlib import Path
@@ -27,7 +28,10 @@ def read_text(path: Path, limit_mb: int) -> str:
     require_file(path, limit_mb)
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    content = path.read_bytes()
+    if content in (b"", codecs.BOM_UTF8):
+        return ""
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(path, "it is not a text file", "Save it as plain UTF-8 text (from a spreadsheet: CSV UTF-8).")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -203,7 +203,7 @@ def _same_ground(some: list[Raster], others: list[Raster], least_share: float = 
 def _stacked(folder: Path, rasters: list[Raster], notes: Notes) -> list[Raster]:
     """The rasters, with each set of one-band files as one."""
     groups: dict[str, list[Raster]] = defaultdict(list)
-    unnamed = []
+    unnamed: list[Raster] = []
     for raster in rasters:
         if len(raster.value_bands) == 1:
             key, named = _named_band(raster, folder)

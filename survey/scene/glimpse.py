@@ -7,10 +7,13 @@ from itertools import chain, islice
 import numpy as np
 
 from survey.core.grid import Window
+from survey.flight.gdal_files import GdalPixels
 from survey.flight.raster import Raster
 from survey.scene.validity import missing_values
 
 WINDOW_SHAPE = (8, 64)
+# Where decoding one block takes a noticeable time, one larger window is the sample.
+HUGE_BLOCK_WINDOW_SHAPE = (256, 256)
 MAX_RASTERS = 12
 SEQUENTIAL_WINDOWS = 64
 # Bytes that may be decoded for a sample, and values that may be searched before a raster is called empty.
@@ -34,7 +37,8 @@ class Glimpse:
 def glimpse(rasters: Sequence[Raster], bands: Sequence[int]) -> Glimpse:
     """Sample rasters of one kind."""
     spread = [rasters[index] for index in np.unique(np.linspace(0, len(rasters) - 1, MAX_RASTERS).astype(int))]
-    values, fills = [], set()
+    values: list[np.ndarray] = []
+    fills: set[float] = set()
     for raster in chain(spread, (raster for raster in rasters if raster not in spread)):
         if raster not in spread and values:
             break
@@ -48,14 +52,16 @@ def glimpse(rasters: Sequence[Raster], bands: Sequence[int]) -> Glimpse:
                 values.append(pixels)
                 found += 1
             # The corners show the fill; ground that is mostly empty needs more tries.
-            if (number >= 4 and found >= wanted) or (found and number >= 8 * wanted):
+            is_enough = (number >= 4 and found >= wanted) or (found and number >= 8 * wanted)
+            if is_enough or (pixels.shape[1] >= 1024 and _has_huge_blocks(raster)):
                 break
     return Glimpse(np.concatenate(values, axis=1) if values else np.empty((len(bands), 0)), tuple(sorted(fills)))
 
 
 def sample_windows(raster: Raster, search: bool = False) -> Iterator[Window]:
     """The corners, then windows spread evenly; then, to `search`, all of the raster."""
-    height, width = min(WINDOW_SHAPE[0], raster.height), min(WINDOW_SHAPE[1], raster.width)
+    shape = HUGE_BLOCK_WINDOW_SHAPE if _has_huge_blocks(raster) else WINDOW_SHAPE
+    height, width = min(shape[0], raster.height), min(shape[1], raster.width)
     count = int(np.clip(8 * SAMPLE_BYTES // _block_bytes(raster), 16, 400))
     count = min(count, raster.height * raster.width // (height * width))
     shares = np.vstack([(0, 0), (0, 1), (1, 0), (1, 1), (0.5 + np.arange(count)[:, None] * _STEPS) % 1])
@@ -75,6 +81,11 @@ def corner_fills(raster: Raster) -> tuple[float, ...]:
     """The fill values that a raster's corners show."""
     corners = islice(sample_windows(raster), 4)
     return tuple({fill for window in corners for fill in _real_pixels(raster, window, raster.value_bands)[1]})
+
+
+def _has_huge_blocks(raster: Raster) -> bool:
+    is_decoded = isinstance(raster.pixels, GdalPixels) and raster.block_shape[0] >= 256
+    return is_decoded and _block_bytes(raster) > SAMPLE_BYTES // 8
 
 
 def _is_sequential(raster: Raster) -> bool:

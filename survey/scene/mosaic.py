@@ -93,7 +93,7 @@ class MosaicScene:
         top, left, bottom, right = self._bounds
         touched = (top < window.row_stop) & (bottom > window.row) & (left < window.col_stop) & (right > window.col)
         pieces = []
-        for index in () if window.is_empty else np.flatnonzero(touched):
+        for index in () if window.is_empty else np.flatnonzero(touched).tolist():
             place, aligned = self._places[index]
             part = place.intersection(window)
             pieces += [(index, piece) for piece in ([part] if aligned else part.split(RESAMPLED_SIDE, RESAMPLED_SIDE))]

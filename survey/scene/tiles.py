@@ -47,13 +47,15 @@ def check_tiles(folder: Path, scene: MosaicScene, is_explicit: bool, notes: Note
     if is_explicit:
         return
 
-    pairs = []
+    pairs: list[tuple[float, int, int]] = []
     for index, own in enumerate(bounds):
         sides = np.minimum(own[2:], bounds[:index, 2:]) - np.maximum(own[:2], bounds[:index, :2])
         shares = np.prod(sides.clip(0), axis=1) / np.minimum(areas[index], areas[:index]).clip(1)
-        pairs += [(shares[other], other, index) for other in np.flatnonzero(shares > SAME_GROUND_SHARE)]
+        pairs += [(shares[other], int(other), index) for other in np.flatnonzero(shares > SAME_GROUND_SHARE)]
     for _, first, second in sorted(pairs, reverse=True)[:MAX_PAIRS]:
-        smaller, larger = (rasters[index] for index in sorted((first, second), key=lambda index: areas[index]))
+        smaller, larger = rasters[first], rasters[second]
+        if areas[first] > areas[second]:
+            smaller, larger = larger, smaller
         names = {re.sub(r"\d+", "", relative_name(raster.path, folder)) for raster in (smaller, larger)}
         is_series = len(names) == 1 and len(rasters) > 2 and pixels > 1.25 * areas.max()
         share, differ = _compare(smaller, larger, scene)

@@ -162,8 +162,8 @@ def test_a_mangled_header_opens_or_is_refused(tmp_path, place, junk):
 
 def test_real_headers_are_read_or_refused_with_the_cause(real_data, tmp_path):
     first_nm = {
-        "G1": 683.26957, "plantcv_arcgis": 899.59, "gamsberg_cube": 426.820007, "hires_berlin": 665, "enmap_berlin": 460,
-        "fpi_snapshot_RAD": 481.32, "specim_iq_resaved": 397.32, "resonon_pika_crop.bip": 394.6,
+        "G1": 683.26957, "plantcv_arcgis": 899.59, "gamsberg_cube": 426.820007, "hires_berlin": 665,
+        "enmap_berlin": 460, "fpi_snapshot_RAD": 481.32, "specim_iq_resaved": 397.32, "resonon_pika_crop.bip": 394.6,
     }  # fmt: skip
     causes, cubes = {}, {}
     for header in (real_data / "vendor" / "headers").glob("*.hdr"):
@@ -171,7 +171,7 @@ def test_real_headers_are_read_or_refused_with_the_cause(real_data, tmp_path):
         data = tmp_path / header.stem
         data.touch()
         try:
-            with pytest.raises(InputError, match="shorter|library") as caught:
+            with pytest.raises(InputError, match=r"shorter|library") as caught:
                 read_envi(data)
             size = re.search(r"describes ([\d,]+)", caught.value.cause)
             with data.open("wb") as file:

@@ -33,6 +33,7 @@ SAVED = {
     "headers": CLEAN.replace("plant_id,lon,lat,label", " Plant ID , Longitude (°),LAT,Label,,").encode(),
     "quoted commas": CLEAN.replace("101.125", '"101,125"').replace("-3.5", '"\N{MINUS SIGN}3,5"').encode(),
     "degrees and minutes": CLEAN.replace("101.125", "101°07'30\" E").replace("-3.75", "3°45'S").encode(),
+    "units and total rows": (CLEAN.replace("A1", ",deg,deg,\nA1") + "Total,202.375,-7.25,").encode(),
     "two sheets joined": CLEAN.replace("B2", "plant_id,lon,lat,label\nB2").encode(),
 }
 

@@ -106,14 +106,15 @@ def world_file(folder, values):
     (folder / "flight.toml").write_text('crs = "EPSG:32647"')
 
 
+UNMARKED = {"photometric": "rgb", "alpha": "unspecified"}
 PICTURES = {
-    "alpha": lambda folder, values: write_tiff(folder / "a.tif", with_alpha(values)),
-    "unmarked alpha": lambda folder, values: write_tiff(folder / "a.tif", with_alpha(values), photometric="rgb", alpha="unspecified"),
-    "nodata 255": lambda folder, values: write_tiff(folder / "a.tif", np.where(SHOWN, values, 255), nodata=255),
-    "white fill": lambda folder, values: write_tiff(folder / "a.tif", np.where(SHOWN, values, 255)),
-    "16 bits": lambda folder, values: write_tiff(folder / "a.tif", values.astype("u2") * 257 * SHOWN, photometric="rgb"),
-    "png with aux.xml": lambda folder, values: write_tiff(folder / "a.png", with_alpha(values), driver="PNG"),
-    "erdas": lambda folder, values: write_tiff(folder / "a.img", values * SHOWN, ["Red", "Green", "Blue"], driver="HFA"),
+    "alpha": lambda at, values: write_tiff(at / "a.tif", with_alpha(values)),
+    "unmarked alpha": lambda at, values: write_tiff(at / "a.tif", with_alpha(values), **UNMARKED),
+    "nodata 255": lambda at, values: write_tiff(at / "a.tif", np.where(SHOWN, values, 255), nodata=255),
+    "white fill": lambda at, values: write_tiff(at / "a.tif", np.where(SHOWN, values, 255)),
+    "16 bits": lambda at, values: write_tiff(at / "a.tif", values.astype("u2") * 257 * SHOWN, photometric="rgb"),
+    "png with aux.xml": lambda at, values: write_tiff(at / "a.png", with_alpha(values), driver="PNG"),
+    "erdas": lambda at, values: write_tiff(at / "a.img", values * SHOWN, ["Red", "Green", "Blue"], driver="HFA"),
     "world file": world_file,
 }  # fmt: skip
 
