@@ -43,16 +43,21 @@ class Runner:
         self._pool, self._client = pool, client
         self._progress = progress or (lambda stage, done, total: None)
         self._timed_s = 0.0
+        self._open_stages: list[str] = []
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Time a stage, less the stages inside it."""
+        self._open_stages.append(name)
         self._progress(name, 0, 1)
         started_s, timed_before_s = time.perf_counter(), self._timed_s
         yield
         own_s = time.perf_counter() - started_s - (self._timed_s - timed_before_s)
         self._timed_s += own_s
         self.seconds_by_stage[name] = round(self.seconds_by_stage.get(name, 0.0) + own_s, 3)
+        self._open_stages.pop()
+        if self._open_stages:
+            self._progress(self._open_stages[-1], 0, 1)
 
     def map(self, stage: str, function: Callable[[Job, Item], Result], job: Job, items: Sequence[Item]) -> list[Result]:
         """`function(job, item)` for each item. A cluster gets `job` once, not with every item."""
@@ -103,7 +108,7 @@ class Runner:
         assert self._client is not None
         futures = self._client.get(graph, keys, sync=False)
         try:
-            for done, _ in enumerate(as_completed(futures, with_results=True), 1):
+            for done, _ in enumerate(as_completed(futures, self._client.loop, with_results=True), 1):
                 self._progress(stage, done, len(keys))
             return list(self._client.gather(futures))
         except KilledWorker:

@@ -1,5 +1,6 @@
 """From a flight to its plant table: plan, then find and measure the plants tile by tile."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -31,6 +32,7 @@ from survey.scene.open import Flight
 
 # In working pixels. Smaller tiles are mostly halo; larger ones cost memory.
 DEFAULT_TILE_RANGE = (1024, 2048)
+LINE_TILE_SHAPE = (512, 6144)
 MIN_TILE_PIXELS = 16
 NEIGHBOUR_RADII = 3
 WHOLE_FLIGHT = "whole flight"
@@ -60,8 +62,12 @@ def measure(flight: Flight, settings: Settings, runner: Runner, scratch: Path) -
     )
     if settings.foliage == "target":
         job = replace(job, target=plan_target(flight.scene, str(flight.path)))
+    source, _ = working.spectra_source()
+    tile_shape = _tile_shape(
+        working, settings.tile_size, source is not working and source.block_shape[1] >= source.grid.width
+    )
     reach_pixels = NEIGHBOUR_RADII * plan.max_radius_m / min(working.grid.pixel_size_m)
-    owned, work = _share_out(centres, pd.notna(centre_blocks), tiles[0].shape, working.grid, reach_pixels)
+    owned, work = _share_out(centres, pd.notna(centre_blocks), tile_shape, working.grid, reach_pixels)
     runner.map("crowns", measure_tile, job, work)
 
     with runner.stage("table"):
@@ -93,17 +99,16 @@ def measure(flight: Flight, settings: Settings, runner: Runner, scratch: Path) -
     )
 
 
-def _tile_shape(working: WorkingScene, tile_size: int | None) -> tuple[int, int]:
+def _tile_shape(working: WorkingScene, tile_size: int | None, in_lines: bool = False) -> tuple[int, int]:
+    """`in_lines` asks for wide tiles, which pass fewer times over a file that is stored in whole lines."""
     if tile_size is not None:
         side = max(tile_size // working.step, MIN_TILE_PIXELS)
         return side, side
     height, width = working.grid.window.shape
     side = int(np.clip(np.sqrt(height * width) / 3.9, *DEFAULT_TILE_RANGE))
-    source, _ = working.spectra_source()
-    # Where the file is stored in whole lines, wide tiles pass over each line fewer times.
-    stretch = 2 if source is not working and source.block_shape[1] >= source.grid.width else 1
+    rows, cols = LINE_TILE_SHAPE if in_lines else (side, side)
     # Even shares, so that no tile is a sliver.
-    return -(-height // -(-height * stretch // side)), -(-width // -(-width // (side * stretch)))
+    return math.ceil(height / math.ceil(height / rows)), math.ceil(width / math.ceil(width / cols))
 
 
 def _wants_fronds(plan: PlantPlan, grid: Grid, settings: Settings) -> tuple[bool, list[str]]:

@@ -25,7 +25,7 @@ from survey.pipeline.frond_table import frond_batches
 from survey.pipeline.measure import measure
 from survey.pipeline.measured import MeasuredField
 from survey.pipeline.paint import raster_tasks
-from survey.pipeline.publish import OutputFolder, open_output
+from survey.pipeline.publish import OutputFolder, open_output, read_record
 from survey.pipeline.stamps import file_stamps, stamp
 from survey.scene.open import Flight, open_flight
 
@@ -68,8 +68,8 @@ def run_flight(path: Path, settings: Settings, progress: Progress | None = None)
             with runner.stage("decide"):
                 decision = decide(flight, settings, field, output.path, _run_id(flight, field))
             counts = _write(field, decision, settings, output)
-            record = _record(flight, settings, field, decision, counts, runner)
-            return RunResult(output.path, decision.findings.plants, record, output.publish(record))
+            moved_aside = output.publish(_record(flight, settings, field, decision, counts, runner))
+            return RunResult(output.path, decision.findings.plants, read_record(output.path) or {}, moved_aside)
 
 
 def refuse_inside(out: Path, flight: Path) -> None:
