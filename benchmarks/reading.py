@@ -14,6 +14,7 @@ import rasterio
 from affine import Affine
 from harness import timed
 
+from survey.core.grid import Window
 from survey.flight.settings import Settings
 from survey.scene.base import chunks
 from survey.scene.open import open_flight
@@ -37,8 +38,9 @@ def write_cube(folder: Path, height: int, layout: dict) -> None:
     path = folder / ("cube.tif" if layout["driver"] == "GTiff" else "cube.dat")
     place = {"crs": "EPSG:32647", "transform": Affine(0.1, 0, 700000, 0, -0.1, 330000)}
     with rasterio.open(path, "w", width=WIDTH, height=height, count=BANDS, dtype="uint16", **place, **layout) as cube:
-        for row in range(0, height if layout["driver"] == "GTiff" else 0, BLOCK_ROWS):
-            cube.write(np.tile(block, WIDTH // 256), window=((row, row + BLOCK_ROWS), (0, WIDTH)))
+        piece = block if "tiled" in layout else block.reshape(BANDS, -1, WIDTH)
+        for at in Window(0, 0, height, WIDTH).split(*piece.shape[1:]) if layout["driver"] == "GTiff" else ():
+            cube.write(piece, window=((at.row, at.row_stop), (at.col, at.col_stop)))
     if layout["driver"] == "ENVI":
         # Noise is the same in any interleave.
         with path.open("wb") as file:
@@ -65,7 +67,8 @@ def main(gigabytes: float) -> None:
     print(f"| {size_gb:.1f} GB, {BANDS} bands, cached | 4 bands, CPU s/GB | All bands, CPU s/GB | Peak MB |")
     print("|---|---|---|---|")
     for name, layout in LAYOUTS.items():
-        with tempfile.TemporaryDirectory() as folder:
+        # A child's peak memory is never less than this process's, so GDAL's cache is kept small.
+        with tempfile.TemporaryDirectory() as folder, rasterio.Env(GDAL_CACHEMAX=16 << 20):
             write_cube(Path(folder), height, layout)
             timing = timed(sys.executable, __file__, "--stream", folder)
         few, every = json.loads(timing.output)
@@ -76,4 +79,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--stream"]:
         stream(Path(sys.argv[2]))
     else:
-        main(float(sys.argv[1]) if len(sys.argv) > 1 else 1.0)
+        main(float(sys.argv[1]) if len(sys.argv) > 1 else 0.5)

@@ -26,7 +26,6 @@ from survey.core.grid import Window
 
 DRIVERS = (
     "GTiff", "PNG", "JPEG", "JP2OpenJPEG", "WEBP", "BMP", "HFA", "GPKG", "MBTiles", "netCDF", "NITF", "AAIGrid",
-    "RST", "SAGA", "RRASTER",
 )  # fmt: skip
 CACHE_BYTES = 64 << 20
 OPEN_FILES_PER_THREAD = 16

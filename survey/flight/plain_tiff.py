@@ -6,6 +6,7 @@ times more than reading it.
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +55,7 @@ def plain_tiff(dataset: DatasetReader, path: Path) -> PlainTiff | None:
         return None
     import tifffile
 
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         with tifffile.TiffFile(path) as tiff:
             page, byte_order = tiff.pages.first, tiff.byteorder

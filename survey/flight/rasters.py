@@ -1,6 +1,7 @@
 """Opens any image file as a `Raster`."""
 
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from rasterio.io import DatasetReader
 
 from survey.core.errors import InputError
 from survey.flight.dates import date_in_text
-from survey.flight.envi import DATA_SUFFIXES, MAX_BANDS, MAX_SIDE, header_of, read_envi, to_nanometres
+from survey.flight.envi import DATA_SUFFIXES, MAX_BANDS, MAX_SIDE, EnviCube, header_of, read_envi, to_nanometres
 from survey.flight.folder import find_beside
 from survey.flight.gdal_files import GdalPixels, MaskFile, OpenFiles, guarded, open_dataset
 from survey.flight.plain_tiff import plain_tiff
@@ -24,7 +25,7 @@ MAX_BLOCK_MB = 512
 # Formats with a header of their own, so a `.hdr` beside one belongs to some other file.
 SELF_DESCRIBING = (
     ".tif", ".tiff", ".gtiff", ".vrt", ".jp2", ".png", ".jpg", ".jpeg", ".webp", ".bmp", ".nc", ".ntf", ".mbtiles",
-    ".asc", ".rst", ".sdat", ".grd", ".gpkg",
+    ".asc", ".gpkg",
 )  # fmt: skip
 REFLECTANCE_TAG = "IS_REFLECTANCE"
 DATE_TAG = "ACQUISITION_DATE"
@@ -61,7 +62,7 @@ def _open_envi(path: Path) -> Raster:
     bands = map(
         StoredBand,
         cube.band_names or [""] * count,
-        [""] * count,
+        _envi_colours(cube),
         wavelengths_nm or [None] * count,
         fwhm_nm or [None] * count,
         cube.per_band("data reflectance gain values") or cube.gains or [1.0] * count,
@@ -77,7 +78,7 @@ def _open_envi(path: Path) -> Raster:
         height=cube.lines,
         width=cube.samples,
         dtype=cube.dtype,
-        bands=tuple(bands),
+        bands=tuple(_completed(band, sidecars.bands.get(number, {})) for number, band in enumerate(bands, 1)),
         block_shape=(1, cube.samples),
         pixels=cube,
         # GDAL writes its own reading of `map info` into .aux.xml, so here the header comes first.
@@ -90,6 +91,24 @@ def _open_envi(path: Path) -> Raster:
         wavelength_fault=fault,
         assumptions=(*cube.assumptions, *crs_assumptions),
         problems=cube.problems,
+    )
+
+
+def _envi_colours(cube: EnviCube) -> list[str]:
+    """In an 8-bit picture, the bands that `default bands` shows as red, green and blue are those colours."""
+    shown = re.findall("[0-9]+", cube.fields.get("default bands", ""))
+    is_picture = cube.dtype == np.uint8 and cube.band_count <= 4 and sorted(shown) == ["1", "2", "3"]
+    colours = dict(zip(shown, ("red", "green", "blue"), strict=True)) if is_picture else {}
+    return [colours.get(str(number), "") for number in range(1, cube.band_count + 1)]
+
+
+def _completed(band: StoredBand, items: dict[str, str]) -> StoredBand:
+    """GDAL puts what it does not write into an ENVI header in `.aux.xml`."""
+    if band.wavelength_nm or not items:
+        return band
+    wavelength_nm, fwhm_nm = _spectral_range(items)
+    return replace(
+        band, wavelength_nm=wavelength_nm, fwhm_nm=fwhm_nm, colour=items.get("colorinterp", band.colour).lower()
     )
 
 

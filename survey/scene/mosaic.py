@@ -80,6 +80,16 @@ class MosaicScene:
             stored = np.zeros((len(chosen), *window.shape), patch_dtype(self.rasters[0].dtype))
         return Patch(stored, valid, gain, offset)
 
+    @property
+    def has_overlaps(self) -> bool:
+        top, left, bottom, right = self._bounds
+        return any(
+            (
+                (top[:at] < bottom[at]) & (bottom[:at] > top[at]) & (left[:at] < right[at]) & (right[:at] > left[at])
+            ).any()
+            for at in range(1, len(self.rasters))
+        )
+
     @cached_property
     def _places(self) -> list[tuple[Window, bool]]:
         return [(cover(raster.grid, self.grid), is_aligned(raster.grid, self.grid)) for raster in self.rasters]

@@ -119,7 +119,7 @@ def _open_mosaic(folder: Path, files: list[Path], chosen: Chosen, settings: Sett
     meaning = interpret(rasters, settings.reflectance, notes, any_scale=find_panels(files) is not None)
     mosaic = MosaicScene.of(rasters, meaning)
     check_tiles(folder, mosaic, chosen.is_explicit, notes)
-    parts = {raster.path: MosaicScene.of([raster], meaning) for raster in rasters if len(rasters) > 1}
+    parts = {raster.path: MosaicScene.of([raster], meaning) for raster in rasters} if mosaic.has_overlaps else {}
     used = tuple(file for raster in rasters for file in raster.files)
     date = min(filter(None, (raster_date(raster, folder) for raster in rasters)), default=None)
     if not (date or settings.date or date_in_text(folder.name)) and (date := rasters[0].date_written):

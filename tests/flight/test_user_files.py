@@ -141,6 +141,7 @@ def test_options_override_the_flight_which_overrides_the_root(tmp_path):
         ('date = "01/02/2027"', "year-month-day"),
         ('scheduler = "tcp://127.0.0.1:1"', "--scheduler"),
         ('[ground]\ndem = "/vsicurl/dem.tif"', "only name local files"),
+        ('recipe = "embedding"', "--recipe"),
         ("camera = 3", "camera cannot be"),
     ],
 )

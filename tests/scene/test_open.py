@@ -107,6 +107,7 @@ def world_file(folder, values):
 
 
 UNMARKED = {"photometric": "rgb", "alpha": "unspecified"}
+ENVI_PICTURE = {"wavelength": None, "reflectance_scale_factor": None, "default_bands": "{1, 2, 3}"}
 PICTURES = {
     "alpha": lambda at, values: write_tiff(at / "a.tif", with_alpha(values)),
     "unmarked alpha": lambda at, values: write_tiff(at / "a.tif", with_alpha(values), **UNMARKED),
@@ -115,6 +116,7 @@ PICTURES = {
     "16 bits": lambda at, values: write_tiff(at / "a.tif", values.astype("u2") * 257 * SHOWN, photometric="rgb"),
     "png with aux.xml": lambda at, values: write_tiff(at / "a.png", with_alpha(values), driver="PNG"),
     "erdas": lambda at, values: write_tiff(at / "a.img", values * SHOWN, ["Red", "Green", "Blue"], driver="HFA"),
+    "envi": lambda at, values: write_envi(at / "a.dat", values * SHOWN, **ENVI_PICTURE),
     "world file": world_file,
 }  # fmt: skip
 
@@ -140,6 +142,12 @@ def test_a_cube_is_the_same_in_every_tiff_layout(tmp_path, interleave, layout):
     flight = opened(tmp_path)
     np.testing.assert_array_equal(whole(flight).stored, values)
     np.testing.assert_array_equal(flight.scene.read(Window(5, 30, 33, 41), [7, 2]).stored, values[[7, 2], 5:38, 30:71])
+
+
+def test_band_files_with_different_footprints_are_valid_only_together(tmp_path):
+    for band, name in enumerate(FIVE_NAMES):
+        write_tiff(tmp_path / f"{name}.tif", VALUES[[band]] * (SHOWN | (name != "Red")), scale=1e-4)
+    np.testing.assert_array_equal(whole(opened(tmp_path)).valid, SHOWN)
 
 
 def test_near_infrared_marked_as_alpha_is_asked_for_then_used(tmp_path):
