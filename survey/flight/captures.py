@@ -19,7 +19,8 @@ def find_captures(
 ) -> tuple[list[str], list[Navigation]]:
     """The cameras' names, and their captures in the order flown. Nothing, if the vendor has already mapped them."""
     left = [image for image in images if not image.name.lower().endswith(_NOT_IMAGERY)]
-    names, stages = [], {}
+    names: list[str] = []
+    stages: dict[Path, list[Navigation]] = {}
     for reader in CAMERAS:
         navigations = reader.navigate(left, files, camera)
         taken = {path for navigation in navigations for path in files_of(navigation.cube)}

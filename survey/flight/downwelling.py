@@ -77,8 +77,8 @@ def _from_table(path: Path, captures: Sequence[Navigation]) -> list[Daylight]:
         rows = {
             image_name(Path(PureWindowsPath(cell).name or ".")).lower(): row for row, cell in enumerate(table["file"])
         }
-        found = [rows.get(image_name(capture.cube.data_path).lower()) for capture in captures]
-        if None not in found and np.isfinite(shares[found]).all():
+        found = [rows.get(image_name(capture.cube.data_path).lower(), -1) for capture in captures]
+        if -1 not in found and np.isfinite(shares[found]).all():
             return [Daylight(np.zeros(1), wavelengths_nm, shares[[row]]) for row in found]
     if "time" not in table:
         raise InputError(path, "it lacks a reading for some of the images", "Give one row for each, or add `time_s`.")
@@ -98,7 +98,7 @@ def _along(capture: Navigation, log: Log, wavelengths_nm: np.ndarray) -> Dayligh
 
 
 def _shares(readings: np.ndarray, path: Path) -> np.ndarray:
-    lit = (readings > 0).all(axis=1)
+    lit = readings.min(axis=1) > 0
     if lit.mean() < 0.9 or (len(readings) < 10 and not lit.all()):
         raise InputError(path, "its readings are not all above zero", "Move it out of the folder if the sensor failed.")
     return np.where(lit[:, None], readings / readings[lit.argmax()], np.nan).astype(np.float32)

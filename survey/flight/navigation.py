@@ -53,7 +53,7 @@ class Navigation:
     def mounting(self, camera: CameraSettings) -> CameraSettings:
         """The user's settings over the vendor's defaults over ours."""
         ours = {"roll_positive": "right-wing-down", "pitch_positive": "nose-up", "boresight_deg": (0.0, 0.0, 0.0)}
-        return CameraSettings(**ours | self.defaults | camera.model_dump(exclude_unset=True, exclude_none=True))
+        return camera.model_copy(update=ours | self.defaults | camera.model_dump(exclude_unset=True, exclude_none=True))
 
 
 @dataclass(frozen=True, eq=False)

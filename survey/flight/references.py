@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -90,9 +91,8 @@ class ReferenceShelf:
         self, kind: str, recording: Recording, cubes: Sequence[Path], exposed_like: Recording | None = None
     ) -> tuple[Recording, ...]:
         path = recording.cube.data_path.absolute()
-        paths = _best(
-            self.paths[kind], [len(Path(os.path.commonpath([path, one.absolute()])).parts) for one in self.paths[kind]]
-        )
+        shared = {folder: len(os.path.commonpath([path, folder.absolute()])) for folder in self._by_folder[kind]}
+        paths = [one for folder in _best([*shared], [*shared.values()]) for one in self._by_folder[kind][folder]]
         opened = [self._open(one) for one in _named_alike(paths, recording.cube.data_path, cubes)[: 4 * MAX_AVERAGED]]
         if not opened:
             return ()
@@ -104,6 +104,14 @@ class ReferenceShelf:
         nearest = _best(fitting, [-_exposure_gap(one, like) for one in fitting])
         alike = [one for one in nearest if (one.exposure, one.gain) == (nearest[0].exposure, nearest[0].gain)]
         return tuple(one for one in alike if one.cube.samples == alike[0].cube.samples)[:MAX_AVERAGED]
+
+    @cached_property
+    def _by_folder(self) -> dict[str, dict[Path, list[Path]]]:
+        grouped: dict[str, dict[Path, list[Path]]] = {kind: {} for kind in self.paths}
+        for kind, paths in self.paths.items():
+            for path in paths:
+                grouped[kind].setdefault(path.parent, []).append(path)
+        return grouped
 
     def _open(self, path: Path) -> Recording:
         if path not in self._opened:
@@ -134,6 +142,7 @@ def _named_alike(paths: list[Path], cube: Path, cubes: Sequence[Path]) -> list[P
     return [paths[cubes.index(cube)]] if len(paths) == len(cubes) and cube in cubes else paths
 
 
+@lru_cache(maxsize=16_384)
 def _last_number(path: Path) -> int | None:
     return next((int(word) for word in reversed(words(image_name(path))) if word.isdecimal()), None)
 

@@ -128,7 +128,7 @@ def _stretch(before: ViewMosaic, after: ViewMosaic, ties: Sequence[Tie]) -> tupl
     stretch = float((places * shifts_m).sum() / spread)
     scatter_m = np.sqrt(np.square(shifts_m - stretch * places).sum() / max(2 * len(tied) - 3, 1))
     # A few views may line up by chance.
-    scatter_m = max(scatter_m, GNSS_ERROR_M if len(tied) < 4 else before.grid.transform.a)
+    scatter_m = max(scatter_m, GNSS_ERROR_M if len(tied) < 4 else before.grid.transform.a / 2)
     return max(stretch, -0.8), bool(abs(stretch) * np.sqrt(spread) > 4 * scatter_m)
 
 

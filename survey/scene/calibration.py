@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -161,10 +161,20 @@ def open_cube(path: Path, settings: Settings) -> CalibratedCube:
     """
     recording = recording_of(read_cube(path))
     cube = recording.cube
-    references = References((), (), ())
-    if stated_scale(recording, settings) is None:
-        references = ReferenceShelf.near(cube.data_path).for_cube(recording)
+    references = references_for(recording, ReferenceShelf.near(cube.data_path), settings)
     return calibrate(recording, references, settings, _is_snapshot(cube, references))
+
+
+def references_for(
+    recording: Recording, shelf: ReferenceShelf, settings: Settings, cubes: Sequence[Path] = ()
+) -> References:
+    """A cube that is reflectance already needs none, so those that don't fit it are no fault."""
+    try:
+        return shelf.for_cube(recording, cubes)
+    except InputError:
+        if is_reflectance(recording, References((), (), ()), settings):
+            return References((), (), ())
+        raise
 
 
 def _is_snapshot(cube: Cube, references: References) -> bool:
@@ -186,10 +196,12 @@ def calibrate(recording: Recording, references: References, settings: Settings, 
     wavelengths_nm = _wavelengths_nm(cube, settings)
     order = np.argsort(wavelengths_nm, kind="stable")
     gain, offset = np.array(cube.gains or (1.0,) * len(order)), np.array(cube.offsets or (0.0,) * len(order))
-    usable, flat, ceilings = np.array(cube.good_bands), None, ()
-    if scale := stated_scale(recording, settings) or _evident_scale(cube, references):
-        # Cubert's 100 % is the white reference, whatever its own reflectance.
-        factor = (wanted.white or 1.0 if _is_cubert(cube) or not references.white else 1.0) / scale
+    usable, flat = np.array(cube.good_bands), None
+    ceilings: tuple[float, ...] = ()
+    if scale := _stated_scale(recording, settings) or _evident_scale(cube, references):
+        # A snapshot camera's 100 % is the white reference that it was shown, whatever that one's reflectance.
+        is_relative = is_cubert(cube.fields) or (by_pixel and not references.white)
+        factor = (wanted.white or 1.0 if is_relative else 1.0) / scale
         gain, offset, recording = gain * factor, offset * factor, replace(recording, saturation=None)
     elif references.white:
         flat = FlatField.of(references, recording, by_pixel, recording.saturation)
@@ -210,7 +222,7 @@ def calibrate(recording: Recording, references: References, settings: Settings, 
     return whole.keeping(order[usable[order]])
 
 
-def stated_scale(recording: Recording, settings: Settings) -> float | None:
+def _stated_scale(recording: Recording, settings: Settings) -> float | None:
     """The stored value of 100 %, where the header or the settings say that a cube is reflectance."""
     cube = recording.cube
     # Resonon writes its full scale there in raw cubes.
@@ -222,7 +234,11 @@ def stated_scale(recording: Recording, settings: Settings) -> float | None:
 
 
 def is_reflectance(recording: Recording, references: References, settings: Settings) -> bool:
-    return bool(stated_scale(recording, settings) or _evident_scale(recording.cube, references))
+    return bool(_stated_scale(recording, settings) or _evident_scale(recording.cube, references))
+
+
+def is_cubert(fields: Mapping[str, str]) -> bool:
+    return any("cubert" in value[:500].lower() for value in fields.values())
 
 
 def exposure_factor(recording: Recording, reference: Recording, settings: Settings) -> float:
@@ -261,16 +277,12 @@ def _evident_scale(cube: Cube, references: References) -> float | None:
             return None
         white = references.white[0].cube if references.white and stage == "raw" else None
         return None if white and _brightest(white) * max(white.gains or (1,)) <= 5 * MAX_REFLECTANCE else 1.0
-    if stage == "reflectance" and _is_cubert(cube):
+    if stage == "reflectance" and is_cubert(cube.fields):
         return CUBERT_SCALE
-    if stage == "reflectance" and not references.white:
+    if stage == "reflectance" and not (references.white and "raw" in cube.fields.get("description", "").lower()):
         cause = "it is reflectance in whole numbers, but doesn't say which of them is 100 %"
         raise InputError(cube.data_path, cause, "Add to flight.toml, for example: [reflectance] scale = 10000")
     return None
-
-
-def _is_cubert(cube: Cube) -> bool:
-    return any("cubert" in value[:500].lower() for value in cube.fields.values())
 
 
 def _brightest(cube: Cube) -> float:

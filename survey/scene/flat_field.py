@@ -102,7 +102,7 @@ class FlatField:
 class Quality:
     """usable, least_signal: by band. ceilings: the counts at which this camera may saturate.
 
-    dead_pixels, dead_elements: the share of pixels without any band, and of the rest's single bands.
+    dead_pixels, dead_elements: the share of pixels without any band, and of elements that are dead alone.
     """
 
     usable: np.ndarray
@@ -135,10 +135,12 @@ def assess(flat: FlatField) -> Quality:
     strong = typical > WEAK_BAND * max(typical.max(), 0)
     dead_pixels = dead[strong].mean(axis=0) > 0.9 if strong.any() else np.ones(dead.shape[1], bool)
     usable = strong & (dead[:, ~dead_pixels].sum(axis=1) <= max(MAX_DEAD_IN_BAND * dead.shape[1], 1))
-    if usable.mean() < 0.4 or dead_pixels.mean() > 0.25 or typical.max() < 0.05 * np.median(dark):
+    is_dim = typical.max() < 0.05 * np.median(dark)
+    if flat.references.white and (usable.mean() < 0.4 or dead_pixels.mean() > 0.25 or is_dim):
         fault = "saturated" if (white >= white_limit).mean() > 0.1 else "hardly brighter than the dark reference"
-        raise InputError(reference.data_path, f"this white reference is {fault}", "Use a well-exposed one.")
-    dead_elements = float(dead[usable][:, ~dead_pixels].mean())
+        remedy = "Use a well-exposed one. If the camera's full scale is higher, set [reflectance] saturation."
+        raise InputError(reference.data_path, f"this white reference is {fault}", remedy)
+    dead_elements = float(dead[usable][:, ~dead_pixels].sum() / dead.size)
     return Quality(usable, least_signal, white_limit, ceilings, float(dead_pixels.mean()), dead_elements)
 
 

@@ -17,6 +17,7 @@ from survey.core.errors import InputError
 from survey.core.grid import Grid, Window
 from survey.flight.downwelling import Daylight, read_downwelling
 from survey.flight.navigation import HEIGHT, Navigation
+from survey.flight.raster import grid_corners
 from survey.flight.settings import CameraSettings, Settings
 from survey.flight.text import listed
 from survey.scene.base import Scene
@@ -80,7 +81,7 @@ class _Flown:
 
     def remount(self, change: Change, view: int) -> View | None:
         placed = self._place(self.kept[view], self.camera.model_copy(update=change.camera), self.lift_m + change.lift_m)
-        return placed and self._view(self.kept[view], placed)
+        return self._view(self.kept[view], placed) if placed else None
 
     def _place(self, index: int, camera: CameraSettings, lift_m: float) -> Placed | None:
         return place(self.captures[index], self.calibrated.cubes[index].height, camera, self.ground, lift_m)
@@ -203,10 +204,7 @@ def _are_separate_views(parts: Sequence[Scene]) -> bool:
     """Whether the first few overlaps hold different pixels."""
     if any(part.grid.crs != parts[0].grid.crs for part in parts):
         return True
-    corners = [
-        part.grid.to_world(*np.array([[0, 0, 1, 1], [0, 1, 1, 0]]) * np.c_[[*part.grid.window.shape]]) for part in parts
-    ]
-    outlines = shapely.polygons(np.array(corners).transpose(0, 2, 1))
+    outlines = shapely.polygons(np.array([grid_corners(part.grid) for part in parts]))
     first, second = shapely.STRtree(outlines).query(outlines, "intersects")
     shared = shapely.intersection(outlines[first], outlines[second])
     pixels = np.where(first < second, shapely.area(shared), 0) / abs(parts[0].grid.transform.determinant)
@@ -214,7 +212,7 @@ def _are_separate_views(parts: Sequence[Scene]) -> bool:
         pair = parts[first[index]], parts[second[index]]
         centre = shared[index].centroid
         places = np.array([part.grid.from_world(centre.x, centre.y) for part in pair])
-        windows = [Window(*place, 1, 1).padded(48) for place in np.floor(places + 0.25).astype(int).tolist()]
+        windows = [Window(row, col, 1, 1).padded(48) for row, col in np.floor(places + 0.25).astype(int).tolist()]
         one, other = (part.read(window, part.bands.colour) for part, window in zip(pair, windows, strict=True))
         both = one.valid & other.valid
         if both.sum() > 100:

@@ -132,7 +132,7 @@ def _match(mosaic: ViewMosaic, bands: Sequence[int], overlap: Overlap, reach: in
     if not patches:
         return []
     # On a planting grid one patch may fit best a whole row away. All of them together don't.
-    pooled = _choose_peak(_evidence(sum(sums for *_, sums in patches))[1])
+    pooled = _choose_peak(_evidence(np.sum([sums for *_, sums in patches], axis=0))[1])
     ties = []
     for window, first, second, sums in patches:
         likeness, evidence = _evidence(sums)

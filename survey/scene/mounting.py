@@ -88,11 +88,13 @@ def place(capture: Navigation, lines: int, camera: CameraSettings, ground: Groun
         return Placed(Frame.from_camera(cameras, (lines, samples), right_edge, ground), across_m, clearance_m)
     cameras, known = cameras[usable], known[usable]
     steps_m = np.linalg.norm(np.diff(cameras.positions[:, :2], axis=0, prepend=cameras.positions[:1, :2]), axis=1)
-    breaks = line_breaks(known, capture.times_s) | (steps_m > max(20 * np.median(steps_m), 20 * across_m))
+    # Without times, only a leap in position shows that lines were dropped.
+    leap_m = (2.5 if capture.times_s is None else 20) * max(np.median(steps_m), across_m)
+    breaks = line_breaks(known, capture.times_s) | (steps_m > leap_m)
     strip = Strip.of(cameras, known, breaks, angles, ground)
     # Where lines lie further apart than columns, the map keeps the camera's number of pixels.
     pixel_m = max(across_m, np.sqrt(across_m * np.median(steps_m)))
-    return strip and Placed(strip, float(pixel_m), clearance_m, lines - len(known), int(breaks.sum()))
+    return Placed(strip, float(pixel_m), clearance_m, lines - len(known), int(breaks.sum())) if strip else None
 
 
 def view_angles(capture: Navigation, mounting: CameraSettings) -> np.ndarray:

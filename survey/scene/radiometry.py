@@ -16,7 +16,7 @@ from survey.flight.cube import Cube, files_of
 from survey.flight.references import References, ReferenceShelf
 from survey.flight.settings import Settings
 from survey.flight.text import listed
-from survey.scene.calibration import CalibratedCube, calibrate, exposure_factor, sample_windows, stated_scale
+from survey.scene.calibration import CalibratedCube, calibrate, exposure_factor, references_for, sample_windows
 from survey.scene.flat_field import assess
 
 COUNTED_VALUES = 16_000_000
@@ -46,7 +46,7 @@ def calibrate_flight(
     paths, calibrated = [cube.data_path for cube in cubes], []
     for cube in cubes:
         recording = recording_of(cube)
-        references = References((), (), ()) if stated_scale(recording, settings) else shelf.for_cube(recording, paths)
+        references = references_for(recording, shelf, settings, paths)
         calibrated.append(calibrate(recording, references, settings, by_pixel))
     calibrated = _with_common_bands(calibrated)
     first = calibrated[0]
@@ -114,7 +114,7 @@ def _describe(first: CalibratedCube, used: Sequence[References], settings: Setti
     if quality.dead_pixels or quality.dead_elements:
         assumptions.append(
             f"Dead pixels on the detector: {round(quality.dead_pixels * pixels):,}, masked. Dead in single bands: "
-            f"{round(quality.dead_elements * pixels * len(first.bands)):,}, filled from the next bands or masked."
+            f"{round(quality.dead_elements * pixels * first.flat.band_count):,}, filled from the next bands or masked."
         )
     return assumptions, problems
 

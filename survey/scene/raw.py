@@ -7,20 +7,22 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from survey.core.errors import InputError
 from survey.flight.cameras import recording_of
 from survey.flight.captures import find_captures
 from survey.flight.cube import Cube, files_of, read_cube
-from survey.flight.imagery import image_files
+from survey.flight.envi import envi_headers
+from survey.flight.envi_header import read_header
+from survey.flight.imagery import choose_files, image_files
 from survey.flight.panels import find_panels
 from survey.flight.references import ReferenceShelf
 from survey.flight.settings import Settings
 from survey.flight.text import words
 from survey.scene.base import Scene
-from survey.scene.calibration import is_reflectance
+from survey.scene.calibration import is_cubert, is_reflectance, references_for
 from survey.scene.empirical_line import RescaledScene, apply_panels
 from survey.scene.radiometry import CalibratedFlight, calibrate_flight
 
@@ -46,7 +48,13 @@ def open_raw(folder: Path, files: list[Path], settings: Settings, align: bool = 
     """
     heights = [path for path in files if path == settings.ground.dem or _HEIGHT_WORDS & set(words(path.stem))]
     shelf = ReferenceShelf.of([path for path in files if path not in heights], folder)
-    cameras, captures = find_captures(shelf.images, files, settings.camera, bool(shelf.paths["white"]))
+    # Of the TIFFs, those that a mosaicking program leaves beside its mosaic are no frames.
+    chosen = set(choose_files(folder, files, settings).images)
+    images = [
+        path for path in shelf.images if path in chosen or (path.suffix.lower() == ".hdr" and not settings.imagery)
+    ]
+    shelf = replace(shelf, images=images)
+    cameras, captures = find_captures(images, files, settings.camera, bool(shelf.paths["white"]))
     cubes = [capture.cube for capture in captures] or _georeferenced_counts(shelf, settings)
     if not cubes:
         return None
@@ -87,11 +95,17 @@ def refine_mosaic(
     if panels:
         scene, sentence = apply_panels(scene, panels, starts_at_zero=True)
         assumptions.append(sentence)
-    elif white and mosaic.bands.is_reflectance and not ReferenceShelf.of(files, folder).paths["white"]:
+    elif white and mosaic.bands.is_reflectance and _is_relative_to_white(folder, files, scene is not mosaic):
         scene = RescaledScene.times(scene, white)
         assumptions.append(f"100 % in the files is taken to be a white reference of {white:g} ([reflectance] white).")
-    kind = "overlapping frames or strips" if len(assumptions) > 1 else "mosaic"
-    return None if scene is mosaic else RawFlight(scene, (panels,) if panels else (), kind, None, assumptions)
+    return None if scene is mosaic else RawFlight(scene, (panels,) if panels else (), "mosaic", None, assumptions)
+
+
+def _is_relative_to_white(folder: Path, files: list[Path], are_frames: bool) -> bool:
+    """Whether 100 % is a snapshot camera's white reference. A mosaicking program has allowed for its own."""
+    shelf = ReferenceShelf.of(files, folder)
+    headers = envi_headers(shelf.images)[:1]
+    return any(is_cubert(read_header(path)) for path in headers) or (are_frames and not shelf.paths["white"])
 
 
 def _georeferenced_counts(shelf: ReferenceShelf, settings: Settings) -> list[Cube]:
@@ -105,7 +119,9 @@ def _georeferenced_counts(shelf: ReferenceShelf, settings: Settings) -> list[Cub
         if cube.grid is not None and cube.band_count == band_count
     ]
     recordings = map(recording_of, cubes)
-    return [] if any(is_reflectance(one, shelf.for_cube(one), settings) for one in recordings) else cubes
+    return (
+        [] if any(is_reflectance(one, references_for(one, shelf, settings), settings) for one in recordings) else cubes
+    )
 
 
 def _refuse_bare_counts(calibrated: CalibratedFlight, panels: Path | None) -> None:

@@ -20,7 +20,7 @@ from survey.scene.geometry import Geometry, Search
 from survey.scene.ground import Ground
 
 # Source pixels are calibrated this many values at a time, which stay in the processor's cache.
-BLOCK_VALUES = 400_000
+BLOCK_VALUES = 1_000_000
 MAX_SIDE_PIXELS = 500_000
 MAX_EMPTINESS = 2000
 
@@ -124,9 +124,10 @@ class ViewMosaic:
             left = int(wanted.min())
             patch = view.image.read(Window(top, left, stop - top, int(wanted.max()) + 1 - left), bands)
             lit = light[top - rows[0] : stop - rows[0]]
-            scaled = lit * patch.gain, lit * patch.offset
-            usable = np.array(patch.valid, order="C")
-            _gather(patch.stored, usable, *scaled, order, starts[top : stop + 1], wanted - left, spectra, valid.ravel())
+            gain, offset = (np.multiply(lit, factors, dtype=np.float32) for factors in (patch.gain, patch.offset))
+            (stored, steps), usable = _flat(patch.stored), np.array(patch.valid, order="C")
+            block_starts = starts[top : stop + 1]
+            _gather(stored, steps, usable, gain, offset, order, block_starts, wanted - left, spectra, valid.ravel())
 
 
 def covering_grid(source: Path, views: Sequence[View], pixel_m: float, crs: str, origin: tuple[float, float]) -> Grid:
@@ -144,6 +145,15 @@ def covering_grid(source: Path, views: Sequence[View], pixel_m: float, crs: str,
         )
     place = Affine(pixel_m, 0, origin[0] + west * pixel_m, 0, -pixel_m, origin[1] + north * pixel_m)
     return Grid(max(int(north - south), 1), max(int(east - west), 1), place, crs)
+
+
+def _flat(stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An array's memory and the steps through it along each axis, so that one compiled loop serves any layout."""
+    if min(stored.strides) < 0 or not stored.flags.writeable:
+        stored = stored.copy()
+    steps = np.array(stored.strides) // stored.itemsize
+    length = int(steps @ (np.array(stored.shape) - 1)) + 1
+    return np.lib.stride_tricks.as_strided(stored, (length,), (stored.itemsize,)), steps.astype(np.uint64)
 
 
 def _interpolate(at: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -174,6 +184,7 @@ def _sort_by_key(keys: np.ndarray, best: np.ndarray, key_count: int) -> tuple[np
 @numba.njit(cache=True, nogil=True)
 def _gather(
     stored: np.ndarray,
+    steps: np.ndarray,
     usable: np.ndarray,
     gain: np.ndarray,
     offset: np.ndarray,
@@ -188,5 +199,7 @@ def _gather(
             pixel, col = np.uint32(order[place]), np.uint32(cols[place - starts[0]])
             if usable[row, col]:
                 valid[pixel] = True
-                for band in range(len(stored)):
-                    spectra[pixel, band] = np.float32(stored[band, row, col]) * gain[row, band] + offset[row, band]
+                at = np.uint64(row) * steps[1] + col * steps[2]
+                for band in range(gain.shape[1]):
+                    spectra[pixel, band] = np.float32(stored[at]) * gain[row, band] + offset[row, band]
+                    at += steps[0]

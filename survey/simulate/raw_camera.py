@@ -79,7 +79,8 @@ class Pass:
         """Longitude, latitude, height, roll, pitch and true heading, in degrees, with the receiver's error."""
         poses, projection = self.poses(seconds), Proj(CRS)
         error_m = self.spec.offset_m / 2 * (-1) ** view * np.array([0.8, 0.6])
-        lon, lat = projection(*(poses[:, :2] + CORNER + self.spec.shift_m + error_m).T, inverse=True)
+        x, y = (poses[:, :2] + CORNER + self.spec.shift_m + error_m).T
+        lon, lat = projection(x, y, inverse=True)
         angles = np.degrees(poses[:, 3:])
         angles[:, 2] = (angles[:, 2] + projection.get_factors(lon, lat).meridian_convergence) % 360
         return np.column_stack([lon, lat, poses[:, 2] + GROUND_M, angles])

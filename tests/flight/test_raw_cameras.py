@@ -154,6 +154,14 @@ def test_a_gap_in_the_log_is_masked(tmp_path):
     assert "1 gaps" in flight.problems[0]
 
 
+def test_rows_missing_from_a_hyspex_log_are_masked(tmp_path):
+    hyspex(tmp_path)
+    rows = (tmp_path / "a_VNIR.txt").read_text().splitlines()
+    (tmp_path / "a_VNIR.txt").write_text("\n".join(rows[:80] + rows[120:]))
+    scene = open_folder(tmp_path, **SETTINGS).scene
+    assert [source_of(scene, CENTRE_M, north_m) for north_m in (10, 20, 30)] == [(50, 50), None, (150, 50)]
+
+
 def test_the_most_finished_stage_of_a_capture_is_used(tmp_path):
     headwall(tmp_path)
     (tmp_path / "raw_458").rename(tmp_path / "raw_458_rd_rf")
@@ -223,7 +231,7 @@ def test_each_tiff_export_of_a_frame_is_read(tmp_path, export):
     else:
         for plane, wavelength_nm in zip(planes, (475, 560, 668, 840), strict=True):
             cv2.imwrite(str(tmp_path / f"shot_1_{wavelength_nm}nm.tiff"), plane)
-    write_table(tmp_path / "poses.csv", frame="shot_1", lon=SITE[0], lat=SITE[1], alt=150, yaw=0)
+    write_table(tmp_path / "monday.csv", frame="shot_1", lon=SITE[0], lat=SITE[1], alt=150, yaw=0)
     reflectance = {"scale": 10000, "white": 0.5} | (
         {} if export == "files" else {"wavelengths_nm": (475, 560, 668, 840)}
     )

@@ -183,6 +183,22 @@ def test_panels_give_the_empirical_line(tmp_path, reflectances):
     assert scene.read(Window(20, 20, 2, 2), [3, 0]).reflectance() == pytest.approx(0.2, abs=1e-3)
 
 
+def test_one_panel_calibrates_a_raw_strip_that_has_a_dark(tmp_path):
+    counts = even(500, lines=4)
+    counts[:, :, :5] = 1100
+    write_cube(tmp_path / "strip.raw", counts)
+    write_cube(tmp_path / "dark.raw", even(100))
+    fly(tmp_path, "strip", 0)
+    ring = np.column_stack(lonlat([-5, -1, -1, -5, -5], [0, 0, 3, 3, 0])).tolist()
+    panel = {
+        "type": "Feature",
+        "geometry": {"type": "Polygon", "coordinates": [ring]},
+        "properties": {"reflectance": 0.5},
+    }
+    (tmp_path / "panels.geojson").write_text(json.dumps(panel))
+    assert read_at(open_folder(tmp_path).scene, 3, 1) == pytest.approx(0.2)
+
+
 def test_swapped_panels_are_refused(tmp_path):
     with pytest.raises(InputError, match="doesn't follow their reflectances"):
         mosaic_with_panels(tmp_path, (0.5, 0.05))

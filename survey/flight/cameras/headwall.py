@@ -18,6 +18,7 @@ from survey.flight.navigation import (
     DAY_S,
     PITCH,
     ROLL,
+    YAW,
     Log,
     Navigation,
     clock_seconds,
@@ -46,6 +47,7 @@ class _Capture:
     log: Log
     unit: str
     date: datetime.date | None
+    geoid_m: float
     start_s: float = 0.0
     first_tick: float = 0.0
     ticks_a_second: float | None = None
@@ -62,6 +64,7 @@ class _Capture:
         poses, unit = in_radians(poses, angle_unit)
         utc_s = clock_seconds(columns.get(_UTC, []))
         date = date_in_text(columns[_UTC][len(poses) // 2]) if len(utc_s) else None
+        geoid_m = float(np.nan_to_num(number(columns.get("geoid_separation", [""] * len(poses))[len(poses) // 2])))
         if "timestamp" in columns and len(utc_s):
             ticks = np.array([number(cell) for cell in columns["timestamp"]])
             clocks = Log.of(path, ticks, (utc_s + 0 * poses[:, 0])[:, None])
@@ -70,15 +73,15 @@ class _Capture:
                 raise InputError(path, "its GPS time doesn't advance", _COPY_AGAIN)
             rate = float(np.ptp(clocks.times_s) / (seconds[-1] - seconds[0]))
             log = pose_log(path, (ticks - clocks.times_s[0]) / rate + seconds[0], poses)
-            return cls(log, unit, date, seconds[0], clocks.times_s[0], rate)
+            return cls(log, unit, date, geoid_m, seconds[0], clocks.times_s[0], rate)
         if "systemtime" in columns and len(utc_s):
             system_s = clock_seconds(columns["systemtime"])
             if np.isnan(system_s).all():
                 system_s = past_midnight(np.array([number(cell) for cell in columns["systemtime"]]) % DAY_S)
             lead_s = np.median(Log.of(path, utc_s, (system_s - utc_s)[:, None]).values)
-            return cls(pose_log(path, utc_s, poses), unit, date, -float(lead_s))
+            return cls(pose_log(path, utc_s, poses), unit, date, geoid_m, -float(lead_s))
         if "time" in columns:
-            return cls(pose_log(path, clock_seconds(columns["time"]), poses), unit, date)
+            return cls(pose_log(path, clock_seconds(columns["time"]), poses), unit, date, geoid_m)
         raise InputError(path, "it has no Timestamp, SystemTime or Time column to match the frames by", _COPY_AGAIN)
 
     def line_times_s(self, frame_index: Path) -> np.ndarray:
@@ -111,15 +114,18 @@ def navigate(images: Sequence[Path], files: Sequence[Path], camera: CameraSettin
             captures[imu_gps] = _Capture.read(imu_gps, camera.angle_unit)
         capture, facts = captures[imu_gps], _key_values(settings) | cube.fields | _key_values(ortho)
         times_s = one_a_line(frame_index, capture.line_times_s(frame_index), cube)
+        poses = capture.log.at(times_s + camera.time_offset_s)
+        poses[:, YAW] *= -1 if facts.get("yaw (north-east positive)") == "0" else 1
         navigations.append(
             Navigation(
                 cube,
-                capture.log.at(times_s + camera.time_offset_s),
+                poses,
                 times_s,
                 tuple(path for path in (frame_index, imu_gps, settings, ortho) if path),
                 _view_angles(cube, facts),
                 _mounting(facts),
                 capture.date,
+                geoid_m=capture.geoid_m,
                 assumptions=(f'The logged angles are in {capture.unit} ([camera] angle_unit = "{capture.unit}").',),
             )
         )

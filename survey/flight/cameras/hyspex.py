@@ -61,9 +61,20 @@ def _own_log(image: Path, logs: Sequence[Path], cube_count: int) -> Path | None:
     return min(fitting, key=lambda log: (log.parent != image.parent, len(log.name)), default=None)
 
 
+def _by_index(rows: np.ndarray, lines: int) -> np.ndarray:
+    """A log with fewer rows than the cube has lines says by its first column which lines it has."""
+    numbered = rows[np.isfinite(rows[:, 0])]
+    index = numbered[:, 0] - (numbered[0, 0] > 0)
+    if len(rows) >= lines or index[0] < 0 or index[-1] >= lines or (np.diff(index) < 1).any():
+        return rows
+    spread = np.full((lines, rows.shape[1]), np.nan)
+    spread[index.astype(int)] = numbered
+    return spread
+
+
 def _navigate(image: Path, path: Path, models: Sequence[Path], camera: CameraSettings) -> Navigation:
     cube = read_cube(image)
-    rows = one_a_line(path, number_rows(path, 8), cube)
+    rows = one_a_line(path, _by_index(number_rows(path, 8), cube.lines), cube)
     poses, times_s = in_radians(rows[:, 1:7], "degrees")[0], rows[:, 7]
     tables = ((model, number_rows(model, 2)) for model in models)
     model, angles = next(((model, rows[:, 1]) for model, rows in tables if len(rows) == cube.samples), (None, None))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 _NAME_WORDS = {"nav", "navigation", "pose", "poses", "position", "positions", "trajectory", "gps", "gnss", "imu", "ins"}
 _NAME_WORDS |= {"frames", "geotags", "log", "cameras"}
+_OTHER_TABLES = {"scouting", "scout", "labels", "downwelling", "irradiance", "panels", "blocks", "truth"}
 _SPELLINGS = {
     "file": "file filename file_name frame image image_name name cube photo strip",
     "line": "line line_number line_index scan_line scanline row",
@@ -53,19 +55,21 @@ _COLUMNS = "Give the columns lon, lat, height_m, roll, pitch and yaw, in degrees
 
 
 def navigate(images: Sequence[Path], files: Sequence[Path], camera: CameraSettings) -> list[Navigation]:
-    navigations: list[Navigation] = []
+    tables = [path for path in files if path.suffix.lower() == ".csv" and _OTHER_TABLES.isdisjoint(words(path.stem))]
+    if not tables or all(read_cube(image).grid is not None for image in images[:: len(images) // 4 + 1]):
+        return []
     by_name: dict[str, list[Path]] = {}
     for image in images:
         by_name.setdefault(image_name(image).lower(), []).append(image)
-    for path in files:
-        if path.suffix.lower() != ".csv" or not images:
-            continue
-        own = [
-            image for name in _possible_names(path) for image in by_name.get(name, ()) if image.parent == path.parent
-        ]
-        if (own or not _NAME_WORDS.isdisjoint(words(path.stem))) and "downwelling" not in path.name.lower():
-            navigations += _navigate(path, own[:1] or images, by_name, files, camera)
-    return navigations
+    navigations: dict[Path, Navigation] = {}
+    for path in tables:
+        named = (image for name in _possible_names(path) for image in by_name.get(name, ()))
+        own = [image for image in named if image.parent == path.parent][:1]
+        beside = [image for image in images if image.parent == path.parent] if not own else []
+        if (table := _read_if_navigation(path, bool(own) or not _NAME_WORDS.isdisjoint(words(path.stem)))) is not None:
+            for navigation in _navigate(path, table, own or beside or images, by_name, camera):
+                navigations.setdefault(navigation.cube.data_path, navigation)
+    return list(navigations.values())
 
 
 def table_times_s(table: pd.DataFrame, path: Path) -> np.ndarray:
@@ -79,18 +83,30 @@ def table_times_s(table: pd.DataFrame, path: Path) -> np.ndarray:
 def _possible_names(table: Path) -> list[str]:
     """`strip_1_nav.csv` may belong to `strip_1_nav` or `strip_1`."""
     name = image_name(table.with_suffix("")).lower()
-    rest, last = re.fullmatch(r"(.*?)[-_. ]?([a-z]*)", name, re.DOTALL).groups()  # type: ignore[union-attr]
-    return [name, image_name(Path(rest or "."))] if last in _NAME_WORDS and rest else [name]
+    match = re.fullmatch(r"(.+)[-_. ]([a-z]+)", name)
+    return [name, image_name(Path(match[1]))] if match and match[2] in _NAME_WORDS else [name]
+
+
+def _read_if_navigation(path: Path, is_named_so: bool) -> pd.DataFrame | None:
+    """A table that is named as navigation needs only to look like it. Any other must have the columns."""
+    from survey.flight.tables import read_table
+
+    try:
+        table = read_table(path, {"file", "lon", "lat", "height", "roll", "pitch", "yaw"}, ALIASES)
+    except InputError:
+        if is_named_so:
+            raise
+        return None
+    columns = set(table)
+    is_complete = {"lon", "lat"} <= columns and bool({"height", "agl"} & columns and {"file", "yaw"} & columns)
+    return table if is_complete or (is_named_so and {"lon", "lat", "roll", "yaw"} & columns) else None
 
 
 def _navigate(
-    path: Path, images: Sequence[Path], by_name: dict[str, list[Path]], files: Sequence[Path], camera: CameraSettings
+    path: Path, table: pd.DataFrame, images: Sequence[Path], by_name: dict[str, list[Path]], camera: CameraSettings
 ) -> list[Navigation]:
-    from survey.flight.tables import read_table
-
-    table = read_table(path, {"lon", "lat", "height", "roll", "pitch", "yaw"}, ALIASES)
-    if not {"lon", "lat"} & set(table) and not {"roll", "yaw"} & set(table):
-        return []
+    if table.empty:
+        raise InputError(path, "it has no rows", "Give a row for each frame or scan line.")
     names = (
         table["file"].map(lambda cell: image_name(Path(PureWindowsPath(cell).name or ".")).lower())
         if "file" in table
@@ -164,11 +180,8 @@ def _frames(cubes: Sequence[Cube], table: pd.DataFrame, path: Path, camera: Came
         poses[:, PITCH] += np.pi / 2
         assumptions.append(f"{path.name} gives a gimbal's pitch: -90 degrees is taken as straight down.")
     times_s = table_times_s(table, path) if "time" in table else np.arange(len(table), dtype=float)
-    common = {"is_frame": True, "above_ground": "height" not in table, "assumptions": tuple(assumptions)}
-    return [
-        Navigation(cube, pose[None], time_s[None], (cube.data_path, path), **common)  # type: ignore[arg-type]
-        for cube, pose, time_s in zip(cubes, poses, times_s, strict=True)
-    ]
+    shared = partial(Navigation, is_frame=True, above_ground="height" not in table, assumptions=tuple(assumptions))
+    return [shared(cube, poses[[row]], times_s[[row]], (cube.data_path, path)) for row, cube in enumerate(cubes)]
 
 
 def _leg_headings(poses: np.ndarray) -> np.ndarray:
@@ -178,7 +191,7 @@ def _leg_headings(poses: np.ndarray) -> np.ndarray:
     legs = np.array([track_headings(poses[index : index + 2])[0] for index in range(len(poses) - 1)])
     straight = np.cos(np.diff(legs)) > 0.9
     carries_on = np.r_[True, straight | np.r_[straight[1:], True], False]
-    return np.where(carries_on, np.r_[legs, 0], np.r_[0, legs])
+    return np.where(carries_on, np.append(legs, 0), np.append(0, legs))
 
 
 def _times_file(cube: Cube) -> Path | None:
@@ -190,7 +203,8 @@ def _strip(cube: Cube, table: pd.DataFrame, path: Path, camera: CameraSettings) 
 
     if len(table) == 1:
         return _frames([cube], table, path, camera)[0]
-    poses, files = _poses(table, path, camera, ("roll", "pitch", "yaw")), (cube.data_path, path)
+    poses = _poses(table, path, camera, ("roll", "pitch", "yaw"))
+    files: tuple[Path, ...] = (cube.data_path, path)
     logged_s = table_times_s(table, path) if "time" in table else None
     clock = np.arange(len(table), dtype=float) if logged_s is None else logged_s
     if logged_s is None and camera.time_offset_s:

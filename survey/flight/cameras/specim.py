@@ -56,7 +56,8 @@ def describe(recording: Recording) -> Recording:
     cube = recording.cube
     if not any(key in cube.fields for key in ("tint", "tint1", "autodarkstartline", "fps")):
         return recording
-    recording = replace(recording, exposure=header_number(cube, "tint", "tint1"), has_counter=_has_counter(cube))
+    exposure = header_number(cube, "tint", "tint1") or recording.exposure
+    recording = replace(recording, exposure=exposure, has_counter=_has_counter(cube))
     first_dark = int(header_number(cube, "autodarkstartline") or 0)
     if not 0 < first_dark < cube.lines:
         return recording
@@ -90,7 +91,9 @@ def _navigate(image: Path, path: Path, tables: Sequence[Path], camera: CameraSet
     where = Log.of(path, past_midnight(positions[:, 0]), with_fixes_only(path, positions[:, 1:]))
     turned = Log.of(path, on_day_of(past_midnight(attitudes[:, 0]), where), np.radians(attitudes[:, 1:]))
     where.values[:, 0], turned.values[:, 2] = np.unwrap(where.values[:, 0], period=360), np.unwrap(turned.values[:, 2])
-    times_s, problems = _line_times_s(recording, nav, path)
+    times_s, problems = _line_times_s(recording, nav.syncs, path)
+    if np.isnan(where.at(on_day_of(times_s, where))).mean() > 0.5 and "start time" in cube.fields:
+        times_s, problems = _line_times_s(recording, [], path)
     times_s = on_day_of(times_s, where)
     table = next((table for table in tables if len(number_rows(table, 2)) == cube.samples), None)
     return Navigation(
@@ -105,13 +108,13 @@ def _navigate(image: Path, path: Path, tables: Sequence[Path], camera: CameraSet
     )
 
 
-def _line_times_s(recording: Recording, nav: _Nav, path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
+def _line_times_s(recording: Recording, pulses: list[list[float]], path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
     cube, frames = recording.cube, np.arange(recording.lines)
     if recording.has_counter:
         steps = np.diff(_first_values(cube, recording.lines))
         frames = np.cumsum(np.r_[0, np.where((steps > 0) & (steps < 1000), steps, 1)])
     rate = max(header_number(cube, "fps") or 0, 0)
-    syncs = np.array([sync for sync in nav.syncs if np.isfinite(sync).all()]).reshape(-1, 2)
+    syncs = np.array([pulse for pulse in pulses if np.isfinite(pulse).all() and pulse[1] > 0]).reshape(-1, 2)
     seconds, counts = past_midnight(syncs[:, 0]), syncs[:, 1] - 1
     steps, steps_s = np.diff(counts), np.diff(seconds)
     if not rate and (rising := (steps > 0) & (steps_s > 0)).any():
@@ -121,7 +124,9 @@ def _line_times_s(recording: Recording, nav: _Nav, path: Path) -> tuple[np.ndarr
         cause = "neither it nor the cube's header says when the lines were taken"
         raise InputError(path, cause, "It needs $SPTSMP sentences, or the header needs `Start Time` and `fps`.")
     if not len(syncs):
-        problem = f"{path.name} has no $SPTSMP, so lines are timed from the header's Start Time, good to a second."
+        problem = (
+            f"{path.name} has no usable $SPTSMP, so lines are timed from the header's Start Time, good to a second."
+        )
         return start_s + frames / rate, (f"{problem} Set [camera] time_offset_s if the strips lie apart.",)
     # The counter wraps near 10000, and the frame rate says by how much.
     counts = counts[0] + np.cumsum(np.r_[0, np.where(steps < 0, np.rint(steps_s * rate), steps)])
@@ -134,11 +139,7 @@ def _line_times_s(recording: Recording, nav: _Nav, path: Path) -> tuple[np.ndarr
 
 def _read_sentences(path: Path) -> _Nav:
     nav, now_s = _Nav(), np.nan
-    for line in text_lines(path):
-        body, star, checksum = line.strip().rpartition("$")[2].partition("*")
-        # Some loggers write 00 in place of a checksum.
-        if star and checksum.upper() not in ("00", f"{reduce(xor, body.encode(), 0):02X}"):
-            continue
+    for body in _intact_sentences(path):
         tag, *cells = [*body.split(","), *[""] * 12]
         if tag.endswith(("GGA", "ZDA", "RMC")) or tag == "PASHR":
             hhmmss = number(cells[0])
@@ -155,6 +156,16 @@ def _read_sentences(path: Path) -> _Nav:
         elif tag.endswith("ZDA"):
             nav.date = nav.date or date_in_text("-".join(cells[3:0:-1]))
     return nav
+
+
+def _intact_sentences(path: Path) -> list[str]:
+    """Those whose checksum holds, unless the logger doesn't work checksums out."""
+    parts = [line.strip().rpartition("$")[2].partition("*") for line in text_lines(path)]
+    intact = [
+        body for body, star, check in parts if not star or check.upper() == f"{reduce(xor, body.encode(), 0):02X}"
+    ]
+    starred = sum(bool(star) for _, star, _ in parts)
+    return intact if len(parts) - len(intact) <= max(0.5 * starred, 1) else [body for body, *_ in parts]
 
 
 def _degrees(ddmm: str, hemisphere: str) -> float:
