@@ -53,7 +53,7 @@ def sum_blocks(findings: Findings, gaps: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     for name in ("diameter_m", "anomaly", *(name for name in INDEX_NAMES if name in plants)):
         columns[f"mean_{name}"] = plants[name].astype(float).groupby(group).mean().reindex(range(len(names))).to_numpy()
     columns |= {name: blocks[name].to_numpy(float) for name in blocks.columns if name.startswith("ground_")}
-    return gpd.GeoDataFrame(pd.DataFrame(columns).round(8), geometry=shapes, crs=findings.grid.crs)
+    return gpd.GeoDataFrame(pd.DataFrame(columns).round(10), geometry=shapes, crs=findings.grid.crs)
 
 
 def _one_row_a_name(blocks: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

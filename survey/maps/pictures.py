@@ -49,9 +49,9 @@ class Picture:
         grown = cv2.dilate(layer, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width)))
         self.pixels[grown.view(bool)] = rgb(colour)
 
-    def mute(self) -> None:
+    def mute(self, strength: float) -> None:
         """Fade the colours, so that marks stand out for readers who confuse red with green."""
-        self._blend(cv2.cvtColor(cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), 0.4)
+        self._blend(cv2.cvtColor(cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), strength)
 
     def data_uri(self) -> str:
         options = (cv2.IMWRITE_JPEG_QUALITY, 82, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)

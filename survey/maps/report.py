@@ -16,6 +16,7 @@ from survey.maps.hot_spots import find_hot_spots
 from survey.maps.incidence import incidence, is_flagged, is_unfamiliar
 from survey.maps.legends import ANOMALY, PROBABILITY, UNFAMILIAR_COLOUR
 from survey.maps.report_map import draw_map, draw_thumbnail
+from survey.maps.styles import readable_name
 from survey.maps.text import render
 from survey.maps.treatment import Prescription
 from survey.maps.trust import describe_trust, held_out_calls
@@ -26,6 +27,7 @@ MAX_BLOCK_ROWS = 300
 _HOT_SPOT_LETTERS = "ABCDEFGH"
 _GALLERY_PLANTS = 12
 _MAX_NOTES = 100
+_FEW_PLANTS = 20
 _PLANT_NAMES = {"palm": "palms", "tree": "trees"}
 _CACHE_BYTES = 32 << 20
 
@@ -117,14 +119,19 @@ def _totals(findings: Findings, blocks: gpd.GeoDataFrame, is_suspect: np.ndarray
 
 
 def _block_table(blocks: gpd.GeoDataFrame, has_model: bool) -> dict[str, Any]:
-    """The worst blocks first, each with the share that its bar shows."""
+    """Each block with the share that its bar shows; the worst first, unless anomaly is all there is to go by."""
     share = blocks["incidence"] if has_model else blocks["unusual"] / blocks["plants"].where(blocks["plants"] > 0)
-    table = pd.DataFrame(blocks).assign(share=share).sort_values("share", ascending=False, kind="stable")
-    index = next((name for name in INDEX_NAMES if f"mean_{name}" in table), None)
+    table = pd.DataFrame(blocks).assign(share=share)
+    if has_model or len(table) > MAX_BLOCK_ROWS:
+        table = table.sort_values("share", ascending=False, kind="stable")
+    # The plants' mean says little of trial plots that hold only a few, or none that could be told apart.
+    kinds = ("ground", "mean") if table["plants"].median() < _FEW_PLANTS else ("mean",)
+    index = next((f"{kind}_{name}" for kind in kinds for name in INDEX_NAMES if f"{kind}_{name}" in table), None)
     return {
         "rows": table[:MAX_BLOCK_ROWS].to_dict("records"),
         "count": len(table),
         "index": index,
+        "index_title": index and readable_name(index),
         "bar_top": max(0.05, table["incidence_high" if has_model else "share"].fillna(0).max()),
     }
 
@@ -132,7 +139,9 @@ def _block_table(blocks: gpd.GeoDataFrame, has_model: bool) -> dict[str, Any]:
 def _most_suspect(plants: pd.DataFrame, has_model: bool) -> list[int]:
     anomaly = plants["anomaly"].to_numpy(float)
     if not has_model:
-        return np.argsort(-anomaly, kind="stable")[:_GALLERY_PLANTS].tolist()
+        rows = np.argsort(-anomaly, kind="stable")[:_GALLERY_PLANTS]
+        # The first few are shown in any field, if only to show how little is wrong.
+        return rows[: max(_GALLERY_PLANTS // 2, (anomaly[rows] >= ANOMALY.breaks[0]).sum())].tolist()
     # Among plants that the model is equally sure of, those that differ most are the best to look at.
     probability = np.where(is_unfamiliar(plants), 0, plants["disease_probability"].to_numpy(float)).round(2)
     rows = np.lexsort((-anomaly, -probability))[:_GALLERY_PLANTS]
@@ -152,7 +161,7 @@ def _change(findings: Findings) -> dict[str, Any] | None:
     worse = plants.loc[plants["change"] == "worse", ["plant_id", "block", "anomaly"]]
     return {
         **{name: counts.get(name, 0) for name in ("new", "same", "better", "worse", "gone", "not flown")},
-        "worst": worse.nlargest(_GALLERY_PLANTS, "anomaly")["plant_id"].tolist(),
+        "worst": worse.nlargest(_GALLERY_PLANTS // 2, "anomaly")["plant_id"].tolist(),
         "blocks": list(worse["block"].value_counts()[:3].items()),
     }
 

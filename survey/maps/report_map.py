@@ -36,16 +36,24 @@ def draw_map(
     ranks[is_unfamiliar(findings.plants)] = len(legend.colours)
     crown_pixels = findings.plant_size_m / picture.pixel_m
     is_outlined = crown_pixels >= _MIN_OUTLINED_PIXELS
+    picture.mute(0.4 if is_outlined else 0.6)
     if is_outlined:
         picture.outline(crowns[ranks == 0], colours[0], opacity=0.55)
     for rank, colour in enumerate(colours[1:], 1):
         if not len(chosen := crowns[ranks == rank]):
             continue
+        # The mildest class is also the palest, and at full strength would outshine the rest on dark foliage.
+        is_mild = rank == 1
         if is_outlined:
-            picture.fill(chosen, colour, opacity=0.75)
-            picture.outline(chosen, "#ffffff")
-        else:
-            picture.dots(_centres(chosen), colour, max(round(crown_pixels), _dot_pixels(len(chosen))))
+            picture.fill(chosen, colour, opacity=0.3 if is_mild else 0.8)
+            picture.outline(chosen, colour if is_mild else "#ffffff")
+            continue
+        width = max(round(crown_pixels), _dot_pixels(len(chosen))) | 1
+        if is_mild:
+            width = min(width, 5)
+        elif width >= 5:
+            picture.dots(_centres(chosen), "#ffffff", width + 2)
+        picture.dots(_centres(chosen), colour, width)
     if is_outlined and len(findings.gaps):
         dot_pixels = int(np.clip(crown_pixels / 4, 5, 11)) | 1
         for colour, width in ((INK_COLOUR, dot_pixels + 4), (GAP_COLOUR, dot_pixels)):
@@ -86,9 +94,7 @@ def _backdrop(raster: rasterio.DatasetReader, findings: Findings) -> Picture:
     pixel_m = float((extent_m / _MAP_PIXELS).max())
     # A thin strip still needs room for its scale bar.
     width, height = np.maximum(np.rint(extent_m / pixel_m), (500, 200)).astype(int).tolist()
-    picture = cut_picture(raster, findings.grid, bounds.mean(axis=0), pixel_m, (width, height))
-    picture.mute()
-    return picture
+    return cut_picture(raster, findings.grid, bounds.mean(axis=0), pixel_m, (width, height))
 
 
 def _centres(shapes: np.ndarray) -> np.ndarray:
@@ -97,7 +103,7 @@ def _centres(shapes: np.ndarray) -> np.ndarray:
 
 def _dot_pixels(count: int) -> int:
     """Large enough to see a lone plant, small enough that many don't paint the field over."""
-    return int(np.clip(np.sqrt(0.03 * np.prod(_MAP_PIXELS) / count), 1, 7))
+    return int(np.clip(np.sqrt(0.03 * np.prod(_MAP_PIXELS) / count), 1, 11))
 
 
 def _ring(picture: Picture, crowns: np.ndarray, crown_pixels: float) -> dict[str, Any]:

@@ -51,12 +51,14 @@ def qml(style: Style) -> str:
     return tostring(element("qgis", *style, version=QGIS_VERSION, labelsEnabled=1), encoding="unicode")
 
 
-def plant_style(columns: Iterable[str], has_model: bool) -> Style:
+def plant_style(columns: Sequence[str], has_model: bool) -> Style:
     rules = _graded_rules(PROBABILITY if has_model else ANOMALY, f" AND NOT {_IS_UNFAMILIAR}" if has_model else "")
     if has_model:
         tint = _fill(UNFAMILIAR_COLOUR, 150, UNFAMILIAR_COLOUR, 0.6)
         hatched = _symbol("fill", *tint, *_fill(INK_COLOUR, 200, UNFAMILIAR_COLOUR, 0.3, style="b_diagonal"))
         rules.append(("Unfamiliar to the model: visit", _IS_UNFAMILIAR, hatched))
+    if "change" in columns:
+        rules.append(("Worse than on the last flight", "\"change\" = 'worse'", _fill(INK_COLOUR, 0, INK_COLOUR, 0.7)))
     rules.append(("On the walking list", '"scout_reason" IS NOT NULL', _centre_dot()))
     return [_renderer(rules), *_form(columns, "plant_id", editable="label")]
 
@@ -107,7 +109,7 @@ def raster_style(legend: Legend) -> Style:
     colours = (legend.colours[0], legend.colours[0], *legend.colours[1:], legend.colours[-1])
     items = [
         element("item", value=value, color=colour, alpha=alpha, label=f"{value:.2g}")
-        for value, colour, alpha in zip(values, colours, (10, 30, 130, 140, 150, 150), strict=True)
+        for value, colour, alpha in zip(values, colours, (10, 30, 70, 140, 150, 150), strict=True)
     ]
     shader = element("colorrampshader", *items, colorRampType="INTERPOLATED", minimumValue=0, maximumValue=top)
     renderer = element(
@@ -157,7 +159,9 @@ def _graded_rules(legend: Legend, condition: str = "") -> list[tuple[str, str, E
             f'"{legend.column}" {sign} {limit:g}' for sign, limit in ((">=", low), ("<", high)) if np.isfinite(limit)
         ]
         # The white edge sets red off from foliage for those who see the two alike.
-        symbol = _fill(colour, 120, "#ffffff", 0.3) if rank else _fill(colour, 0, colour, 0.15)
+        symbol = (
+            _fill(colour, 120, "#ffffff", 0.3) if rank > 1 else _fill(colour, 50 * rank, colour, 0.15 + 0.15 * rank)
+        )
         rules.append((f"{legend.title}: {label}", " AND ".join(limits) + condition, symbol))
     return rules[::-1]
 

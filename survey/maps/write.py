@@ -38,7 +38,7 @@ class _Vector:
     title: str
     batches: Iterable[gpd.GeoDataFrame]
     geometry_type: str
-    style: Callable[[Iterable[str]], styles.Style]
+    style: Callable[[Sequence[str]], styles.Style]
     as_geojson: bool = False
     shown: bool = True
     coarsest_scale: float | None = None
