@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from survey import __version__
 from survey.core.errors import InputError, SurveyError
+from survey.core.version import __version__
 
 COMMANDS = (
     "run", "inspect", "calibrate", "train", "predict", "evaluate",

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from survey.core.errors import InputError, SurveyError
+from survey.core.version import __version__
 
 if TYPE_CHECKING:
     from survey.models.model import Model
@@ -19,11 +20,9 @@ if TYPE_CHECKING:
     from survey.pipeline.train import train
     from survey.pipeline.watch import watch
 
-__version__ = "0.1.0"
-
 __all__ = [
-    "InputError", "Model", "SurveyError", "bands", "batch", "calibrate", "evaluate", "inspect", "predict", "run",
-    "schedule", "teach", "train", "watch",
+    "InputError", "Model", "SurveyError", "__version__", "bands", "batch", "calibrate", "evaluate", "inspect",
+    "predict", "run", "schedule", "teach", "train", "watch",
 ]  # fmt: skip
 
 

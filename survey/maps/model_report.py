@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
-from survey import __version__
 from survey.core.files import whole_file
+from survey.core.version import __version__
 from survey.maps.charts import cube_chart, line_chart
 from survey.maps.text import render
 

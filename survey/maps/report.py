@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 
-from survey import __version__
+from survey.core.version import __version__
 from survey.features.indices import INDEX_NAMES
 from survey.maps.findings import Findings
 from survey.maps.hot_spots import find_hot_spots

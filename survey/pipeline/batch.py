@@ -14,9 +14,9 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from survey import __version__
 from survey.core.errors import InputError, SurveyError
 from survey.core.files import whole_file
+from survey.core.version import __version__
 from survey.flight.settings import Settings, load_settings
 from survey.maps.text import render
 from survey.pipeline.batch_flights import find_flights, flight_files, minutes_since_change

@@ -16,11 +16,11 @@ from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetWriter
 
-from survey import __version__
 from survey.core.bands import Bands
 from survey.core.errors import InputError, SurveyError
 from survey.core.files import whole_file
 from survey.core.grid import Grid, Window
+from survey.core.version import __version__
 from survey.flight.folder import list_files
 from survey.flight.gdal_files import prepare_gdal
 from survey.flight.imagery import choose_files

@@ -16,8 +16,8 @@ import dask.threaded
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
-from survey import __version__
 from survey.core.errors import InputError, SurveyError
+from survey.core.version import __version__
 
 if TYPE_CHECKING:
     from distributed import Client

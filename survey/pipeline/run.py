@@ -13,13 +13,13 @@ import numpy as np
 import onnxruntime
 import rasterio
 
-from survey import __version__
 from survey.core.errors import InputError
+from survey.core.version import __version__
 from survey.flight.settings import Settings, load_settings
 from survey.maps.incidence import is_flagged
 from survey.maps.treatment import diseases_to_treat
 from survey.maps.write import write_maps
-from survey.pipeline.decide import Decision, check_inputs, decide
+from survey.pipeline.decide import Decision, check_inputs, decide, with_field_crop
 from survey.pipeline.execute import Progress, Runner, open_runner
 from survey.pipeline.frond_table import frond_batches
 from survey.pipeline.measure import measure
@@ -58,6 +58,7 @@ def run(
 
 
 def run_flight(path: Path, settings: Settings, progress: Progress | None = None) -> RunResult:
+    settings = with_field_crop(settings)
     with open_runner(settings.workers, settings.scheduler, progress) as runner:
         [flight] = runner.here("open", [partial(open_flight, path, settings)])
         out = settings.out or DEFAULT_OUT / flight.name
