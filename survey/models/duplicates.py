@@ -23,7 +23,7 @@ def fingerprint(sample: Sample) -> str:
 def signature(sample: Sample) -> np.ndarray:
     """A picture's thumbnail and colour, or a lone spectrum, which saving it again hardly changes."""
     rows, cols = sample.mask.shape
-    thumbnail = np.zeros((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), np.float32)
+    thumbnail: np.ndarray = np.zeros((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), np.float32)
     if min(rows, cols) >= _THUMBNAIL_SIDE and sample.zones is None:
         import cv2
 

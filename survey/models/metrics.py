@@ -161,10 +161,9 @@ def roc_3d_measures(overall: float, detection: float, false_alarm: float) -> dic
 
 def rounded(values: Any) -> Any:
     """A number or array as JSON, to five decimals and with null for NaN."""
-    array = np.asarray(values, float)
-    return np.where(
-        np.isfinite(array), array.round(5).astype(object) if array.ndim else round(float(array), 5), None
-    ).tolist()
+    if np.ndim(values):
+        return [rounded(value) for value in values]
+    return round(float(values), 5) if np.isfinite(values) else None
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -212,7 +211,7 @@ def _class_scores(actual: np.ndarray, called: np.ndarray, score: np.ndarray) -> 
     thresholds = np.r_[
         np.inf, np.unique(np.quantile(score, np.linspace(0, 1, 2 * _CURVE_POINTS), method="nearest"))[::-1]
     ]
-    curve = {
+    curve: dict[str, list[float]] = {
         name: rounded(_share_from(score[side], thresholds)) if 0 < actual.sum() < len(actual) else []
         for name, side in (("false_positive_rate", ~actual), ("true_positive_rate", actual))
     }

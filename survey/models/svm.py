@@ -11,7 +11,7 @@ from survey.models.net import DOUBLE, FLOAT, Net
 _DEGREES = {"svm-linear": 1, "svm-quadratic": 2, "svm-cubic": 3}
 _SCALES = {"svm-fine-gaussian": 0.25, "svm-medium-gaussian": 1.0, "svm-coarse-gaussian": 4.0}
 KERNELS = (*_DEGREES, *_SCALES)
-_MAX_ITERATIONS_A_ROW = 100
+_MAX_ITERATIONS_A_ROW = 300
 # A narrow Gaussian would reach denormal numbers, which some processors multiply a hundred times more slowly.
 _LEAST_EXPONENT = -50.0
 # Beyond twice the margin a row is no surer, and a glint must not outvote the rest of its crown.

@@ -117,6 +117,23 @@ def test_mean_variance_sees_what_single_pixels_do_not():
     assert accuracy["mean and variance"] > max(0.9, accuracy["single pixels"])
 
 
+def test_pca_cnn_compares_bands_on_request(monkeypatch):
+    vgg = pytest.importorskip("survey.models.vgg")
+    train = vgg.train_vgg
+    monkeypatch.setattr(vgg, "train_vgg", lambda *data, **options: train(*data, **options | {"epochs": 1}))
+    validation = fit(leaves(16, effect=0.05), recipe="pca-cnn", compare_bands=True).validation
+    choices, tests = validation["tables"]
+    assert [row[:2] for row in choices["rows"]] == [
+        ["3 by PCA", 3],
+        ["2 by PCA", 3],
+        ["1 by PCA", 3],
+        ["3 at random", 10],
+    ]
+    assert [0 <= row[2] <= 1 for row in tests["rows"]] == [True, True]
+    scree, *learning = validation["curves"]
+    assert scree["series"]["cumulative"][-1] == pytest.approx(1) and len(learning) == 2
+
+
 @pytest.mark.parametrize(
     ("bands", "fewest_good", "expected"),
     [
