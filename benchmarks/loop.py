@@ -1,6 +1,6 @@
 """The scouting loop through the command line: disease on unscouted plants, ids and change, and a real season.
 
-python benchmarks/loop.py [accuracy] [loop] [moved] [season] [estate] [--picture docs/images/loop.png]
+python benchmarks/loop.py [accuracy] [loop] [moved] [season] [estate] [--picture docs/images/loop.jpg]
 """
 
 import argparse
@@ -81,12 +81,13 @@ def loop(scratch, picture):
         both = now.dropna(subset="true_key").merge(before, on="true_key", suffixes=("", "_before"))
         is_kept, was_healthy = both["plant_id"] == both["plant_id_before"], both["true_label_before"] == "healthy"
         is_worse, is_healthy = both["change"] == "worse", both["true_label"] == "healthy"
+        infected = (before["true_label"] == "infected", sheet["label"] == "infected", before["p_infected"])
+        groups = (was_healthy & ~is_healthy, was_healthy & is_healthy)
         print_row(
             seed, f"{unscouted_auc(before):.3f}",
-            f"{before['true_label'].isin(['infected']).mean():.0%}",
-            f"{(sheet['label'] == 'infected').mean():.0%}", f"{before['p_infected'].mean():.0%}" if "p_infected" in before else "",
-            f"{is_kept.sum()} of {len(both)}", (~is_kept & (both["change"] != "new")).sum(), f"{unscouted_auc(now):.3f}",
-            *(f"{is_worse[group].sum()} of {group.sum()}" for group in (was_healthy & ~is_healthy, was_healthy & is_healthy)),
+            *(f"{values.mean():.0%}" for values in infected),
+            f"{is_kept.sum()} of {len(both)}", (~is_kept & (both["change"] != "new")).sum(),
+            f"{unscouted_auc(now):.3f}", *(f"{is_worse[group].sum()} of {group.sum()}" for group in groups),
         )  # fmt: skip
         if picture and seed == 1:
             draw(picture, out, sheet, before, now)
@@ -120,7 +121,7 @@ def draw(path, out, sheet, trained, later):
             changed.to_crs(crs).centroid.plot(ax=axes[2], color=colour, edgecolor="white", label=change)
     for panel in axes[[0, 2]]:
         panel.legend(loc="lower right")
-    figure.savefig(path, dpi=90)
+    figure.savefig(path, dpi=90, pil_kwargs={"quality": 85})
 
 
 def moved(scratch, _):
@@ -156,7 +157,7 @@ def season(scratch, _):
     source, previous, tables = REAL_DATA / "mosaics" / "pynomic_lamberton", (), []
     if not source.is_dir():
         return
-    print_header("Date", "Plots", "Plants", "Median of the plots' greenness", "Plots less green than the time before")
+    print_header("Date", "Plots", "Mean canopy cover", "Mean `ground_gli`", "Plots less green than before")
     for mosaic in sorted(source.glob("*.tif")):
         flight, out = scratch / mosaic.stem, scratch / f"{mosaic.stem}-out"
         flight.mkdir()
@@ -164,9 +165,15 @@ def season(scratch, _):
         shutil.copy(next(source.glob("*.geojson")), flight / "boundary.geojson")
         survey("run", flight, "--out", out, *previous)
         previous, blocks = ("--previous", out), pd.read_csv(out / "blocks.csv")
-        greenness = blocks.filter(like="ground_").iloc[:, 0]
+        greenness = blocks["ground_gli"]
         fewer = (greenness < tables[-1]).sum() if tables else ""
-        print_row(record_of(out)["date"], len(blocks), blocks["plants"].sum(), f"{greenness.median():.3f}", fewer)
+        print_row(
+            record_of(out)["date"],
+            len(blocks),
+            f"{blocks['canopy_cover'].mean():.0%}",
+            f"{greenness.mean():.3f}",
+            fewer,
+        )
         tables.append(greenness)
 
 

@@ -20,8 +20,8 @@ METRES_PER_DEGREE = 111_320.0
 def read_labels(path: Path, grid: Grid) -> gpd.GeoDataFrame:
     """The rows that have a label, with their geometry (or None) in longitude and latitude.
 
-    Columns: `place` in the file, `label`, `given_id`, `reason`, `sheet` (the imagery that the sheet was made from)
-    and `date`, all text and empty where not given, and `accuracy_m`, NaN where not given.
+    Columns: `place` in the file, `label`, `given_id`, `reason`, `sheet` (the imagery that the sheet was made from),
+    `date` and `unclear_date`, all text and empty where not given, and `accuracy_m`, NaN where not given.
     """
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return _read_layer(path, "plants" if path.name == "survey.gpkg" else None)
@@ -86,22 +86,33 @@ def _described(table: pd.DataFrame, places: list[str], path: Path) -> pd.DataFra
     accuracy_m = np.asarray(numbers(table, "accuracy_m", path)) if "accuracy_m" in table else np.nan
     if np.any(accuracy_m < 0):
         raise InputError(path, "an `accuracy_m` is negative", "Give how far off each point may be, in metres.")
+    dates = _iso_dates(text("date"))
     labels = {
         "place": places,
         "label": text("label"),
         "given_id": text("plant_id").str.upper(),
         "reason": text("reason").str.lower(),
         "sheet": text("imagery_id").str.upper(),
-        "date": _iso_dates(text("date")),
+        "date": dates,
+        "unclear_date": text("date").where(dates == "", ""),
         "accuracy_m": accuracy_m,
     }
     return pd.DataFrame(labels).reset_index(drop=True)
 
 
-def _iso_dates(dates: pd.Series) -> pd.Series:
-    """Dates with the year first. 01/02/2027 could be either of two days, so it counts as no date."""
-    year_first = dates.str.extract(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?)")[0].str.replace(r"[/.]", "-", regex=True)
-    return pd.to_datetime(year_first, format="%Y-%m-%d", errors="coerce").dt.strftime("%Y-%m-%d").fillna("")
+def _iso_dates(cells: pd.Series) -> pd.Series:
+    """Empty where a cell is no date, or could be two: 01/02/2027 is read only if other rows show the order."""
+
+    def read(pattern: str, layout: str) -> pd.Series:
+        dates = cells.str.extract(pattern)[0].str.replace(r"[/.]", "-", regex=True)
+        return pd.to_datetime(dates, format=layout, errors="coerce").dt.strftime("%Y-%m-%d")
+
+    day_first, month_first = (read(r"^(\d\d?[-/.]\d\d?[-/.]\d{4})", order) for order in ("%d-%m-%Y", "%m-%d-%Y"))
+    if day_first.count() == month_first.count():
+        year_last = day_first.where(day_first == month_first)
+    else:
+        year_last = max(day_first, month_first, key=pd.Series.count)
+    return read(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?)", "%Y-%m-%d").fillna(year_last).fillna("")
 
 
 def _points(table: pd.DataFrame, path: Path, grid: Grid) -> tuple[np.ndarray, float]:

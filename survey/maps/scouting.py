@@ -15,27 +15,31 @@ MIN_RANDOM_VISITS = 5
 MAX_ROUTED_STOPS = 1500
 
 
-def choose_stops(plants: pd.DataFrame, is_known: pd.Series, count: int, imagery_id: str) -> pd.DataFrame:
+def choose_stops(
+    plants: pd.DataFrame, is_visited: np.ndarray, is_known: np.ndarray, count: int, imagery_id: str
+) -> pd.DataFrame:
     """The plants to visit, in walking order, with the `reason` for each and the plants it stands for (`weight`).
 
     A third are drawn at random from all that were not picked on purpose, so that every plant has a known chance.
-    Only that draw can pick a plant that `is_known` from an earlier visit.
+    Only that draw can pick a plant that `is_known` from an earlier flight.
     """
-    count, left = min(count, len(plants)), plants[~is_known]
-    probability = left["disease_probability"]
-    if probability.notna().any():
-        doubt = np.maximum(1 - np.abs(2 * probability - 1), 0.5 * left["unfamiliar"].astype(float))
+    is_left = ~is_visited
+    count = min(count, int(is_left.sum()))
+    anomaly, probability = (plants[name].to_numpy(float) for name in ("anomaly", "disease_probability"))
+    if np.isfinite(probability).any():
+        doubt = np.maximum(1 - np.abs(2 * probability - 1), 0.5 * plants["unfamiliar"].to_numpy(float))
         merits = [(SUSPECT, probability, count // 3), (UNSURE, doubt, count // 3)]
     else:
-        merits = [(SUSPECT, left["anomaly"], count - count // 3)]
+        merits = [(SUSPECT, anomaly, count - count // 3)]
     picks = []
     for reason, merit, quota in merits:
-        best = left.index[np.lexsort((-left["anomaly"], -merit[left.index]))[:quota]]
-        picks.append(left.loc[best].assign(reason=reason, weight=1.0))
-        left = left.drop(index=best)
-    others = plants.drop(index=pd.concat(picks).index)
-    drawn = np.argsort(lottery_numbers(others["plant_id"].to_numpy(), imagery_id))[: count - sum(map(len, picks))]
-    picks.append(others.iloc[drawn].assign(reason=RANDOM, weight=len(others) / max(len(drawn), 1)))
+        ranked = np.lexsort((-anomaly, -merit))
+        best = ranked[(is_left & ~is_known)[ranked]][:quota]
+        picks.append(plants.iloc[best].assign(reason=reason, weight=1.0))
+        is_left[best] = False
+    shuffled = np.argsort(lottery_numbers(plants["plant_id"].to_numpy(), imagery_id))
+    drawn = shuffled[is_left[shuffled]][: count - sum(map(len, picks))]
+    picks.append(plants.iloc[drawn].assign(reason=RANDOM, weight=is_left.sum() / max(len(drawn), 1)))
     stops = pd.concat(picks)
     return stops.iloc[walking_order(stops[["x_m", "y_m"]].to_numpy())]
 

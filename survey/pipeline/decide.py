@@ -32,6 +32,7 @@ from survey.pipeline.field_record import RECORD_NAME, FieldRecord, FlightFacts, 
 from survey.pipeline.label_review import write_log
 from survey.pipeline.lineage import Link, ThisFlight
 from survey.pipeline.measured import MeasuredField
+from survey.pipeline.publish import read_record
 from survey.plants.identity import imagery_id
 from survey.scene.open import Flight
 
@@ -45,6 +46,13 @@ class Decision:
     trained: bool
     counts: dict[str, Any]
     write_records: Callable[[Path], None]
+
+
+def with_field_crop(settings: Settings) -> Settings:
+    """A field keeps its crop, which a flight late in the season may no longer show."""
+    is_open = settings.crop is None and settings.detector is None
+    earlier = read_record(settings.previous) if is_open and settings.previous and settings.previous.is_dir() else None
+    return settings if earlier is None else settings.model_copy(update={"crop": earlier["crop"]})
 
 
 def check_inputs(flight: Flight, settings: Settings, out: Path) -> None:
@@ -73,25 +81,24 @@ def decide(flight: Flight, settings: Settings, measured: MeasuredField, out: Pat
     ids = lineage.plant_ids(this, link)
     labels = gather_labels(this, ids, link, previous, FieldRecord.find(out), flight.labels_file, settings)
     choice = _choose(measured, settings, previous, labels, out)
-    model = choice.predictor and choice.predictor.model
+    model = choice.predictor.model if choice.predictor else None
 
     plants = measured.plants.assign(plant_id=ids, **_verdicts(measured, choice.predictor), **labels.columns())
     history = lineage.histories(this, link, _change(this, link, choice, plants["disease_probability"].to_numpy()))
     if link is not None:
         plants[list(history.columns)] = history
-    is_visited = labels.visited()
     is_known = (plants["label"] != "") & (history["change"] == "same")
-    table = pd.DataFrame(plants.drop(columns=plants.geometry.name))
-    stops = choose_stops(table[~is_visited], is_known[~is_visited], settings.scout, this.facts.imagery)
+    stops = choose_stops(plants, labels.visited(), is_known.to_numpy(), settings.scout, this.facts.imagery)
     plants["scout_reason"] = stops["reason"].astype(object)
 
-    standing = pd.concat([this.traits, history, table[["plant_id", "label", "disease_probability"]]], axis=1)
+    standing = pd.concat([this.traits, history, plants[["plant_id", "label", "disease_probability"]]], axis=1)
     absent = None if link is None else lineage.absent_plants(this, link)
+    previous_date = link.record.flight.date if link else ""
     findings = Findings(
         name=flight.name, run_id=run_id, date=flight.date, grid=measured.grid, crop=measured.crop,
         plant_size_m=measured.plant_size_m, plants=plants, fronds=None, gaps=measured.gaps, blocks=measured.blocks,
         flown=measured.flown, gone=None if absent is None else _gone(absent, measured),
-        previous_date=datetime.date.fromisoformat(link.record.flight.date) if link and link.record.flight.date else None,
+        previous_date=datetime.date.fromisoformat(previous_date) if previous_date else None,
         classes=model.classes if model else (), disease_classes=model.disease_classes if model else (),
         recipe=model.recipe if model else None, validation=model.validation if model else None,
         assumptions=[*measured.assumptions, *(choice.predictor.assumptions if choice.predictor else ())],

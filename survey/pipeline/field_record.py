@@ -89,14 +89,8 @@ class FieldRecord:
         return _read(self.folder, "spectra")["spectra"]
 
     def _table(self, name: str) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                key.partition(".")[2]: pd.array(json.loads(values.tobytes()), str)
-                if values.dtype == np.uint8
-                else values
-                for key, values in _read(self.folder, name).items()
-            }
-        )
+        stored = _read(self.folder, name)
+        return pd.DataFrame({key.partition(".")[2]: _column(stored.pop(key)) for key in list(stored)}, copy=False)
 
 
 def write_record(folder: Path, flight: FlightFacts, tables: dict[str, pd.DataFrame], spectra: np.ndarray) -> None:
@@ -113,6 +107,14 @@ def write_record(folder: Path, flight: FlightFacts, tables: dict[str, pd.DataFra
             is_number = values.dtype.kind in "fib"
             arrays[f"{name}.{column}"] = values.to_numpy() if is_number else _json_bytes(values.tolist())
     np.savez(folder / RECORD_NAME, **arrays)
+
+
+def _column(stored: np.ndarray) -> Any:
+    if stored.dtype != np.uint8:
+        return stored
+    # Most texts repeat, and half a million copies of each would fill the memory.
+    codes, texts = pd.factorize(np.array(json.loads(stored.tobytes()), object))
+    return pd.array(texts[codes], str)
 
 
 def _json_bytes(value: Any) -> np.ndarray:

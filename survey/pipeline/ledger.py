@@ -128,6 +128,11 @@ class LabelGatherer:
     def _from_file(self, path: Path, earlier: pd.DataFrame) -> pd.DataFrame:
         facts = self.flight.facts
         given = read_labels(path, self.flight.measured.grid)
+        if len(unclear := given[given["unclear_date"] != ""]):
+            self.notes.append(
+                f"{len(unclear)} dates in {path.name} are unclear ({unclear['place'].iloc[0]}: "
+                f"{unclear['unclear_date'].iloc[0]}), so those labels take the flight's. Write them as 2027-01-14."
+            )
         joined = self._join(given)
         rows = _new_rows(given.loc[joined.index], path, FILE, facts)
         rows["plant_id"] = joined["plant_id"].to_numpy()

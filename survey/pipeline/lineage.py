@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -143,7 +144,7 @@ def plant_ids(flight: ThisFlight, link: Link | None) -> np.ndarray:
 
 def changes(flight: ThisFlight, link: Link, probability: np.ndarray | None = None) -> np.ndarray:
     """Each plant's `change`. `probability` is (2, linked plants): before and now, by one model."""
-    change = np.full(len(flight.traits), "new", object)
+    change = np.array(["new"], object).repeat(len(flight.traits))
     greenness = _before_and_now(link, flight, "greenness")
     if link.record.flight.sensor != flight.facts.sensor:
         greenness = _on_one_scale(greenness)
@@ -186,7 +187,7 @@ def absent_plants(flight: ThisFlight, link: Link) -> pd.DataFrame:
 
 def _extended(history: pd.Series, when: str, change: np.ndarray) -> np.ndarray:
     entries = [
-        f"{past.rpartition('; ')[0] if now == 'same' and past.endswith(' same') else past}; {when} {now}"
+        sys.intern(f"{past.rpartition('; ')[0] if now == 'same' and past.endswith(' same') else past}; {when} {now}")
         for past, now in zip(history.tolist(), change.tolist(), strict=True)
     ]
     return np.array(entries, object)

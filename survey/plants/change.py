@@ -18,7 +18,7 @@ def judge_change(
     sicker = _probability_trend(*probability)
     # Growth alone is not recovery: young plants outgrow their neighbours.
     worse = (greener < 0) | (sicker > 0) | ((growth < 0) & ~has_shrunk_at_edge)
-    return np.select([worse, (greener > 0) | (sicker < 0)], ["worse", "better"], "same").astype(object)
+    return np.array(["same", "better", "worse"], object)[np.where(worse, 2, (greener > 0) | (sicker < 0))]
 
 
 def is_replanted(greenness_now: np.ndarray, area_m2: np.ndarray) -> np.ndarray:

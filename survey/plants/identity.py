@@ -64,7 +64,7 @@ def _mix(values: np.ndarray) -> np.ndarray:
 
 
 def _spell(hashes: np.ndarray) -> np.ndarray:
-    digits = (hashes[:, None] >> (5 * np.arange(CODE_LENGTH, dtype=np.uint64))) & np.uint64(31)
+    digits = hashes.astype("<u8").view(np.uint8).reshape(-1, CODE_LENGTH) % len(ALPHABET)
     letters = np.full((len(hashes), CODE_LENGTH + 1), ord("P"), np.uint8)
     letters[:, 1:] = np.frombuffer(ALPHABET.encode(), np.uint8)[digits]
     return letters.view(f"S{CODE_LENGTH + 1}").ravel().astype(str).astype(object)

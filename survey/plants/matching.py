@@ -181,7 +181,8 @@ def _candidate_shifts(seed_m: np.ndarray, new: Stand, spacing_m: float) -> list[
     if not len(offsets_m):
         return []
     offsets = KDTree(offsets_m)
-    votes = sum(offsets.query_ball_point(offsets_m, share * spacing_m, return_length=True) for share in (0.07, 0.2))
+    close, loose = (offsets.query_ball_point(offsets_m, share * spacing_m, return_length=True) for share in (0.07, 0.2))
+    votes = close + loose
     shifts_m: list[np.ndarray] = []
     while len(shifts_m) < MAX_CANDIDATES and votes.max() > 0:
         peak_m = offsets_m[votes.argmax()]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 PLANTS_PER_NODE = 40
+POINTS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class Warp:
         return cls(shift_m, origin_m, linear, KDTree(places_m / counts), sums_m / (counts + 2))
 
     def __call__(self, xy_m: np.ndarray) -> np.ndarray:
+        if len(xy_m) > POINTS_AT_ONCE:
+            return np.concatenate([self(part) for part in np.array_split(xy_m, len(xy_m) // POINTS_AT_ONCE + 1)])
         moved_m = xy_m + self.shift_m + (xy_m - self.origin_m) @ self.linear
         if self.nodes is None or self.corrections_m is None or not len(xy_m):
             return moved_m

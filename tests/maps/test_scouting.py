@@ -17,7 +17,7 @@ def make_plants(count):
 
 
 def stops_among(plants, count=60, imagery="imagery"):
-    return choose_stops(plants, pd.Series(False, plants.index), count, imagery)
+    return choose_stops(plants, *np.zeros((2, len(plants)), bool), count, imagery)
 
 
 def test_weights_undo_the_preference_for_suspects():
