@@ -169,12 +169,12 @@ class _Tracer:
         guess = int(rays.STEPS / rays.REACH)
         ends = np.minimum(limits, guess)
         # The first edge is drawn from the heart's colours, the second from most of what the first took in.
-        for inner_share in (0.55, 0.8):
-            rays.learn_odds(self.cells, self.seen, leafy, taken, ends, inner_share, self.counts, self.odds)
+        for inner_share, margin in ((0.55, 4), (0.8, 2)):
+            rays.learn_odds(self.cells, self.seen, leafy, taken, ends, inner_share, margin, self.counts, self.odds)
             rays.trace_edge(
                 self.cells, self.odds, self.seen, priors, limits, self.plan.stiffness, self.gains, self.best, ends
             )
-        rays.learn_odds(self.cells, self.seen, leafy, taken, ends, 0.55, self.counts, self.odds)
+        rays.learn_odds(self.cells, self.seen, leafy, taken, ends, 0.55, 0, self.counts, self.odds)
         outline_m[:] = ends * step_m
         spans = self.spans[: rays.fill_polygon(place, outline_m[:, None] * self.rays, self.spans)]
         cover, yellowed = rays.mark_crown(

@@ -24,6 +24,7 @@ _YELLOW_LEAST_PIXELS = 1000
 _YELLOW_EVIDENCE = -2.0
 # Foliage darker than this share of the crown's heart is deep shadow. Values are on a picture's tone curve.
 _SHADE = 0.65
+_RIM_WEIGHT = 0.2
 _DARK = np.float32(0.03)
 
 
@@ -127,19 +128,25 @@ def bin_features(
 @njit(cache=True, nogil=True, error_model="numpy")
 def learn_odds(
     cells: np.ndarray, seen: np.ndarray, leafy: np.ndarray, taken: np.ndarray, ends: np.ndarray, inner_share: float,
+    margin: int,
     counts: np.ndarray, odds: np.ndarray,
 ) -> None:  # fmt: skip
-    """For each cell, the log odds of this crown against the open ground beyond `ends` (in steps)."""
+    """For each cell, the log odds of this crown against the open ground beyond `ends`, in steps."""
     counts.fill(0)
     inside, outside = 1e-9, 0.0
     for ray in range(len(seen)):
         for step in range(STEPS):
-            within = step < inner_share * ends[ray]
-            if seen[ray, step] and (leafy[ray, step] if within else step > ends[ray] and not taken[ray, step]):
-                inside += within
+            # A skirt of dead leaves is pale, and the ground beside a crown is shaded. So pale samples count a little
+            # for the crown up to its edge, and for the ground only from further out.
+            is_pale = cells[ray, step, 1] // (BINS + 2) > BINS // 2
+            within = step < ends[ray] * (1.0 if is_pale else inner_share)
+            beyond = step > ends[ray] + margin * is_pale and not taken[ray, step]
+            if seen[ray, step] and (leafy[ray, step] if within else beyond):
+                weight = _RIM_WEIGHT if within and step >= inner_share * ends[ray] else 1.0
+                inside += weight * within
                 outside += not within
                 for pair in range(len(odds)):
-                    counts[1 - within, pair, cells[ray, step, pair]] += 1
+                    counts[1 - within, pair, cells[ray, step, pair]] += weight
     # In a closed canopy little ground shows, and it could then look like anything.
     doubt = 0.15 * inside
     side = BINS + 2
