@@ -16,7 +16,7 @@ _OPSET, _IR_VERSION = 20, 9
 class Net:
     """A graph under construction. `head` names the value that the next step takes."""
 
-    def __init__(self, *row_shape: int) -> None:
+    def __init__(self, *row_shape: int | str) -> None:
         self.head = "rows"
         self._row_shape = row_shape
         self._nodes: list[tuple[str, list[str], list[str], dict[str, Any]]] = []
@@ -44,7 +44,8 @@ class Net:
         model = onnx_messages().ModelProto(ir_version=_IR_VERSION, opset_import=[{"version": _OPSET}])
         graph = model.graph
         graph.name = "survey"
-        shape = {"dim": [{"dim_param": "count"}, *({"dim_value": side} for side in self._row_shape)]}
+        sides = [{"dim_param" if isinstance(side, str) else "dim_value": side} for side in self._row_shape]
+        shape = {"dim": [{"dim_param": "count"}, *sides]}
         graph.input.add(name="rows", type={"tensor_type": {"elem_type": FLOAT, "shape": shape}})
         graph.output.add(name=self.head, type={"tensor_type": {"elem_type": FLOAT}})
         for name, array in self._constants.items():
