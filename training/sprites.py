@@ -142,6 +142,14 @@ def leafy_tree(random: Random, real: RealFlights) -> np.ndarray:
     return sprite
 
 
+def wild_tree(random: Random, real: RealFlights) -> np.ndarray:
+    """An open, ragged crown of separate boughs."""
+    boughs = noise(random, SIDE, random.uniform(14, 30)) + 0.6 * noise(random, SIDE, random.uniform(5, 10))
+    opacity = np.clip(5 * (0.95 - _rim(random, 0.12) + random.uniform(0.08, 0.25) * boughs), 0, 1) * (_DISTANCE < 1.22)
+    shade = np.exp(random.uniform(0.03, 0.16) * boughs + random.uniform(0, 0.3) * _ACROSS)
+    return _premultiplied(shade[..., None] * real.foliage(random, SIDE) ** random.uniform(0.4, 1.1), opacity)
+
+
 def bare_tree(random: Random) -> np.ndarray:
     """Forking branches without leaves."""
     canvas = np.zeros((SIDE, SIDE, 3), np.float32)

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
-from onnx import helper, numpy_helper
 from torch import nn
 from torch.nn import functional
 
-from survey.core.container import Graph
+from survey.core.container import Graph, onnx_messages
 from survey.models.detector_examples import Example
+from survey.models.net import Net
 from survey.plants.network import INPUT_CHANNELS, Output
 
 # name: input channels, output channels, kernel, stride
@@ -57,48 +56,40 @@ class Network(nn.Module):
         return _wire(pictures, layer, lambda coarse, fine: functional.interpolate(coarse, scale_factor=2.0) + fine)
 
     def to_graph(self) -> Graph:
-        nodes, weights = [], [numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), "doubling")]
-
-        def node(operator: str, inputs: list[str], **attributes: object) -> str:
-            nodes.append(helper.make_node(operator, inputs, [f"step{len(nodes)}"], **attributes))  # type: ignore[arg-type]
-            return nodes[-1].output[0]
+        net = Net(INPUT_CHANNELS, "height", "width")
 
         def layer(name: str, values: str, skip: str | None = None) -> str:
             index = list(LAYERS).index(name)
             convolution, norm = self.convolutions[index], self.norms[index]
             if isinstance(norm, nn.BatchNorm2d):
                 convolution = nn.utils.fuse_conv_bn_eval(convolution, norm)
-            for part, tensor in convolution.state_dict().items():
-                weights.append(numpy_helper.from_array(tensor.contiguous().numpy(), f"{name}.{part}"))
             _, _, kernel, stride = LAYERS[name]
-            inputs = [values, f"{name}.weight", f"{name}.bias"]
-            values = node("Conv", inputs, strides=[stride] * 2, pads=[(kernel - 1) // 2] * 4)
-            return values if name == "head" else node("Relu", [values if skip is None else node("Add", [values, skip])])
+            weights = (tensor.numpy() for tensor in convolution.state_dict().values())
+            net.add("Conv", values, *weights, strides=[stride] * 2, pads=[(kernel - 1) // 2] * 4)
+            if skip is not None:
+                net.then("Add", skip)
+            return net.head if name == "head" else net.then("Relu")
 
         def merge(coarse: str, fine: str) -> str:
-            rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-            return node("Add", [node("Resize", [coarse, "", "doubling"], mode="nearest", **rule), fine])
+            doubling = [1.0, 1.0, 2.0, 2.0]
+            net.add("Resize", coarse, "", doubling, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+            return net.then("Add", fine)
 
         self.eval()
-        answer = _wire("picture", layer, merge)
-        floats = onnx.TensorProto.FLOAT
-        graph = helper.make_graph(
-            nodes,
-            "centres",
-            [helper.make_tensor_value_info("picture", floats, [1, INPUT_CHANNELS, "rows", "cols"])],
-            [helper.make_tensor_value_info(answer, floats, [1, len(Output), "cell_rows", "cell_cols"])],
-            weights,
-        )
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-        return Graph(model.SerializeToString())
+        _wire(net.head, layer, merge)
+        return net.graph()
 
     @staticmethod
     def from_graph(graph: Graph) -> Network:
-        stored = onnx.load_model_from_string(graph.onnx_bytes).graph.initializer
-        weights = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in stored}
+        stored = onnx_messages().ModelProto.FromString(graph.onnx_bytes).graph
+        tensors = {
+            tensor.name: np.frombuffer(tensor.raw_data, "<f4").reshape(tensor.dims) for tensor in stored.initializer
+        }
         network = Network(normalised=False)
-        for name, convolution in zip(LAYERS, network.convolutions, strict=True):
-            convolution.load_state_dict({part: weights[f"{name}.{part}"] for part in ("weight", "bias")})
+        steps = (node for node in stored.node if node.op_type == "Conv")
+        for convolution, step in zip(network.convolutions, steps, strict=True):
+            weight, bias = (torch.tensor(tensors[name]) for name in step.input[1:])
+            convolution.load_state_dict({"weight": weight, "bias": bias})
         return network
 
 

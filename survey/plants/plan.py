@@ -24,7 +24,8 @@ _PIXEL_RANGE_M: dict[Crop | None, tuple[float, float]] = {
     "row": (0.0, 0.12),
     None: (0.0, 0.5),
 }
-_THRESHOLD = 0.45
+_THRESHOLDS: dict[Crop, float] = {"palm": 0.5, "tree": 0.38, "row": 0.42}
+_SURE_FROM = 0.45
 _FAINT_EVIDENCE, _CLEAR_EVIDENCE, _PLAIN_EVIDENCE = 0.002, 0.015, 0.1
 
 
@@ -90,7 +91,7 @@ def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> Plan
 
     network_pixel_m = network_pixel_for(crop, size_m, pixel_m)
     strip_cells = None if reads_palms else max(round(size_m / network_pixel_m / CELL_PX), 2)
-    rule = PeakRule(output, _THRESHOLD, strip_cells)
+    rule = PeakRule(output, _THRESHOLDS[crop], strip_cells)
     assumptions = _assumptions(settings, crop, size_m, stand)
     if crop == "palm" and not reads_palms:
         assumptions.append("The crowns in the sample don't look like palms, so plants of every kind are mapped.")
@@ -131,7 +132,7 @@ def _best_stands(sample: FlightSample, settings: Settings) -> tuple[_Stand, _Sta
 def _stand(look: Look, output: Output) -> _Stand:
     """Evidence grows with the ground that sure finds cover, and with how sure the finds are on the whole."""
     peaks = look.peaks[output]
-    sureness = np.clip((peaks["score"] - _THRESHOLD) / (1 - _THRESHOLD), 0, 1)
+    sureness = np.clip((peaks["score"] - _SURE_FROM) / (1 - _SURE_FROM), 0, 1)
     if not sureness.any():
         return _Stand(0.0, 0.0, 0.0, 0.0)
     cover = (sureness * np.pi * peaks["radius"] ** 2).sum() / look.valid_px
