@@ -60,12 +60,14 @@ def align(mosaic: ViewMosaic, overlaps: Sequence[Overlap], matcher: Matcher, sea
     narrowest = np.median([view.shape[1] if view.geometry.pivot is None else min(view.shape) for view in mosaic.views])
     step = max(int(min(np.ceil(search_m / pixel_m / COARSE_REACH), narrowest / MIN_VIEW_PIXELS)), 1)
     reach = int(np.clip(np.ceil(search_m / pixel_m / step), 6, MAX_COARSE_REACH))
-    coarse = _trusted(matcher.match(mosaic, overlaps, step, reach))
+    ties = matcher.match(mosaic, overlaps, step, reach)
+    coarse = _trusted(ties)
     before_m, moved, bends_m = _typical(np.array([tie.offset_m for tie in coarse])), mosaic, [0.0]
     if before_m > ALIGNED_PIXELS * pixel_m * step:
         moved, bend_m, _ = _adjust(mosaic, coarse, pixel_m * step, search_m)
         overlaps, bends_m = refreshed(moved, overlaps), [bend_m]
-    ties = matcher.match(moved, overlaps, 1, max(2 * step, 6))
+    if step > 1 or moved is not mosaic:
+        ties = matcher.match(moved, overlaps, 1, max(2 * step, 6))
     after_m = _typical(np.array([tie.offset_m for tie in _trusted(ties)]))
     before_m = after_m if moved is mosaic else before_m
     if after_m > ALIGNED_PIXELS * pixel_m * (1 if moved is mosaic else 0.5):
@@ -151,12 +153,14 @@ def _adjust(
             if (pivot := views[index].geometry.pivot) is not None:
                 east, north = tie.place - pivot
                 levers[row, index], levers[len(ties) + row, index] = -sign * north, sign * east
-    equations = sparse.hstack([sparse.block_diag([network.ties] * 2), levers], format="csr")
+    known = np.array([tie.known for tie in ties])
+    shown = sparse.block_array([[sparse.diags_array(known[:, row, col]) for col in (0, 1)] for row in (0, 1)])
+    equations = sparse.csr_array(shown @ sparse.hstack([sparse.block_diag([network.ties] * 2), levers]))
     no_turns = sparse.csr_array((2 * network.steps.shape[0], len(views)))
     steps = sparse.hstack([sparse.block_diag([network.steps] * 2), no_turns], format="csr")
     measured = -np.array([tie.offset_m for tie in ties]).T.ravel()
     knots = network.starts[-1]
-    sizes = np.concatenate([np.full(2 * knots, 10 * search_m), np.full(len(views), TURN_SIZE)])
+    sizes = np.concatenate([np.full(2 * knots, search_m), np.full(len(views), TURN_SIZE)])
     unknowns = solve(equations, measured, 0.3 * pixel_m, steps, 0.4 * pixel_m, sizes)
     shifts_m, turns = unknowns[: 2 * knots].reshape(2, -1).T, unknowns[2 * knots :]
     moved = tuple(

@@ -20,6 +20,7 @@ from survey.flight.settings import Settings
 from survey.flight.tiff_cube import TiffCube
 from survey.scene.base import Patch
 from survey.scene.flat_field import FlatField, assess, likely_ceilings
+from survey.scene.validity import patch_dtype
 
 # Arithmetic is done this many values at a time, which stay in the processor's cache.
 PIECE_VALUES = 250_000
@@ -28,7 +29,6 @@ MAX_BRIDGED_NM = 25.0
 MAX_REFLECTANCE = 2.0
 CUBERT_SCALE = 10_000
 _SNAPSHOT_MAKERS = re.compile(r"(?i)cubert|ultris|firefleye|\bs185|\buhd ?[12]85|senop|rikola|snapshot")
-_PATCH_TYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class CalibratedCube:
         if self.flat is None:
             stored = self.recording.cube.read(window, self.file_bands[chosen].tolist())
             valid = self._is_measured(stored)
-            stored = stored if stored.dtype in _PATCH_TYPES else stored.astype(np.float32)
+            stored = stored.astype(patch_dtype(stored.dtype), copy=False)
         else:
             stored, valid, dead = self._flattened(self.flat, window, chosen)
             if len(dead[0]):

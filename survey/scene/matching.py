@@ -23,6 +23,7 @@ DRIFT_PIXELS = 5
 MIN_LIKENESS = 0.3
 # Sensor noise alone gives about 0.13.
 DETAIL_TO_GRAIN = 0.4
+ONE_WAY = 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Tie:
 
     rows: the patch's row in each view. brightness: (2, view bands) its mean in each view.
     likeness: the correlation of its detail once the offset is removed; NaN where it has no detail to match.
+    known: (2, 2) the projection onto the directions in which it shows an offset: not along unbroken rows.
     """
 
     views: tuple[int, int]
@@ -46,6 +48,7 @@ class Tie:
     offset_m: np.ndarray
     likeness: float
     brightness: np.ndarray
+    known: np.ndarray
 
 
 def find_overlaps(mosaic: ViewMosaic) -> list[Overlap]:
@@ -144,6 +147,7 @@ def _match(mosaic: ViewMosaic, bands: Sequence[int], overlap: Overlap, reach: in
         if shared.sum() < MIN_SHARED_PIXELS:
             continue
         rows, cols = np.nonzero(shared)
+        known = _known_directions(first.detail, shared)
         is_telling = likeness[peak] >= MIN_LIKENESS or (first.has_detail and second.has_detail)
         down, across = np.add(peak, _between_pixels(likeness, peak)) - reach
         ties.append(
@@ -151,9 +155,10 @@ def _match(mosaic: ViewMosaic, bands: Sequence[int], overlap: Overlap, reach: in
                 (overlap.first, overlap.second),
                 (float(first.rows[shared].mean()), float(second.rows[moved][shared].mean())),
                 np.array(mosaic.grid.to_world(window.row + rows.mean() + 0.5, window.col + cols.mean() + 0.5)),
-                np.array([across, -down]) * mosaic.grid.transform.a,
+                known @ [across, -down] * mosaic.grid.transform.a,
                 float(likeness[peak]) if is_telling else np.nan,
                 np.array([first.values[:, shared].mean(axis=1), second.values[:, *moved][:, shared].mean(axis=1)]),
+                known,
             )
         )
     return ties
@@ -201,6 +206,14 @@ def _choose_peak(evidence: np.ndarray) -> tuple[np.intp, ...]:
     is_peak = evidence >= cv2.dilate(evidence, np.ones((3, 3), np.uint8))
     odds = np.where(is_peak, evidence - FAR_HANDICAP * np.add.outer(distances, distances), -np.inf)
     return np.unravel_index(np.argmax(odds), odds.shape)
+
+
+def _known_directions(detail: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    inside = cv2.erode(shared.astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=0) > 0
+    down, across = np.gradient(detail)
+    slopes = np.array([across[inside], -down[inside]], float)
+    strengths, directions = np.linalg.eigh(slopes @ slopes.T)
+    return np.outer(directions[:, 1], directions[:, 1]) if strengths[0] < ONE_WAY * strengths[1] else np.eye(2)
 
 
 def _between_pixels(likeness: np.ndarray, peak: tuple[np.intp, ...]) -> list[float]:

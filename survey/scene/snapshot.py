@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -21,14 +21,14 @@ FOOTPRINT_ROWS = 12
 class Frame:
     """matrix: (3, 4), from x, y, height and 1 to column, row and 1, times the depth.
 
-    outline: (n, 2) the corners of its ground; margin_m: how far they may be out.
+    outline: (n, 2) the corners of its ground, roughly. limits: (n, 2) points that surely enclose it.
     nadir: (2, 2) the ends of the line that the camera flew over: one point twice, unless the frame is a long strip.
     """
 
     matrix: np.ndarray
     shape: tuple[int, int]
     outline: np.ndarray
-    margin_m: float
+    limits: np.ndarray
     nadir: np.ndarray
 
     @classmethod
@@ -39,8 +39,8 @@ class Frame:
         to_image = np.array([[0, np.sign(right_edge) * focal, cols / 2], [-focal, 0, rows / 2], [0, 0, 1]])
         corners = np.array([(1, -1), (1, 1), (-1, 1), (-1, -1)]) * [rows / 2 / focal, right_edge]
         outline = np.vstack([ground.seen_by(camera, forward, right) for forward, right in corners])
-        margin_m = ground.margin * np.ptp(outline, axis=0).max()
-        return cls(to_image @ camera.matrices()[0], shape, outline, margin_m, camera.positions[[0, 0], :2])
+        limits = outline + 2 * ground.margin * (outline - outline.mean(axis=0))
+        return cls(to_image @ camera.matrices()[0], shape, outline, limits, camera.positions[[0, 0], :2])
 
     @classmethod
     def from_image(cls, image: Image, grid: Grid, bands: Bands, crs: str) -> Frame:
@@ -58,12 +58,11 @@ class Frame:
         matrix = np.vstack([np.column_stack([slopes, [0, 0], offsets]), [0, 0, 0, 1]])
         filled = shapely.multipoints(to_world(*_filled_ends(image, grid, bands))).convex_hull
         outline = shapely.get_coordinates(filled)[:-1] if filled.area else corners
-        margin_m = np.abs(np.r_[outline.min(axis=0) - corners.min(axis=0), corners.max(axis=0) - outline.max(axis=0)])
-        return cls(matrix, grid.window.shape, outline, float(margin_m.max()), _long_axis(outline))
+        return cls(matrix, grid.window.shape, outline, corners, _long_axis(outline))
 
     @property
     def bounds(self) -> np.ndarray:
-        return np.concatenate([self.outline.min(axis=0) - self.margin_m, self.outline.max(axis=0) + self.margin_m])
+        return np.concatenate([self.limits.min(axis=0), self.limits.max(axis=0)])
 
     @property
     def knot_rows(self) -> np.ndarray:
@@ -83,8 +82,9 @@ class Frame:
         motion = np.eye(4)
         motion[:2, :2] = [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
         motion[:2, 3] = self.pivot + shifts_m[0] - motion[:2, :2] @ self.pivot
-        outline, nadir = (points @ motion[:2, :2].T + motion[:2, 3] for points in (self.outline, self.nadir))
-        return replace(self, matrix=self.matrix @ np.linalg.inv(motion), outline=outline, nadir=nadir)
+        places = (self.outline, self.limits, self.nadir)
+        outline, limits, nadir = (points @ motion[:2, :2].T + motion[:2, 3] for points in places)
+        return Frame(self.matrix @ np.linalg.inv(motion), self.shape, outline, limits, nadir)
 
     def locate(self, search: Search, first_key: int) -> None:
         part, arrays = search.clip(self.bounds[None])[0], (search.floor, search.best, search.keys, search.cols)

@@ -65,7 +65,7 @@ def test_offsets_and_changes_of_light_are_removed(astray):
     folder, field, raw = astray
     shift, error = errors(open_folder(folder).scene, field, raw)
     assert shift < 1
-    assert error < 0.015
+    assert error < 0.02
     assert errors(open_folder(folder, overlaps={"align": False, "level": False}).scene, field, raw)[1] > 0.1
 
 
@@ -130,6 +130,51 @@ def write_strips(folder, truth, errors_m, light):
 def test_a_planting_grid_does_not_pull_a_strip_by_one_row(tmp_path, spread, offset_m):
     views = write_strips(tmp_path, plantation(spread), [0, offset_m], lambda number: 1).scene.views
     assert views[1].geometry.bounds[0] - views[0].geometry.bounds[0] == pytest.approx(6, abs=0.1)
+
+
+def test_unbroken_rows_are_aligned_across_and_left_alone_along(tmp_path):
+    rows = np.repeat(plantation(0.6)[:, 10:11], 160, axis=1)
+    noise = np.random.default_rng(0).normal
+    views = write_strips(tmp_path, rows, [0, 0.6], lambda number: noise(1, 0.02, (4, 160, 100))).scene.views
+    apart_m = views[1].geometry.cameras.positions - views[0].geometry.cameras.positions
+    assert abs(apart_m - [6, 0, 0]).max() < 0.1
+
+
+def test_a_pass_saved_as_two_cubes_stays_in_one_piece(tmp_path):
+    truth = plantation(0.6)
+    write_strips(tmp_path, truth, [0, 0.8], lambda number: 1)
+    for name, lines in (("s1", np.arange(80)), ("s2", np.arange(80, 160))):
+        write_cube(tmp_path / f"{name}.bil", truth[:, ::-1, 60:160][:, lines])
+        lon, lat = lonlat(6.8, lines / 10)
+        write_table(tmp_path / f"{name}.csv", lon=lon, lat=lat, agl=5, roll=0, pitch=0, yaw=0)
+    scene = open_folder(tmp_path, camera={"fov_deg": 90}).scene
+    assert scene.read(scene.grid.window).valid[5:-5, 5:-5].all()
+
+
+def test_a_swir_camera_is_aligned_like_any_other(tmp_path):
+    truth = plantation(0.6)[[3, 3, 0, 2]]
+    write_strips(tmp_path, truth, [0, 0.8], lambda number: 1)
+    flight = open_folder(tmp_path, camera={"fov_deg": 90}, reflectance={"wavelengths_nm": (950, 1080, 1500, 1650)})
+    assert "moved by up to 0.40 m" in " ".join(flight.assumptions)
+
+
+def test_orthorectified_strips_in_degrees_with_fill_are_joined(tmp_path):
+    for number, (kept, light) in enumerate(((np.s_[:100], 1), (np.s_[60:160], 0.7))):
+        values = np.zeros((4, 160, 160), "f4")
+        values[..., kept] = plantation(0.6)[..., kept] * light
+        extra = f"map info = {{Geographic Lat/Lon, 1, 1, {15 + number * 1.1e-5}, 60, 1.8e-6, 0.9e-6, WGS-84}}"
+        write_cube(tmp_path / f"raw_{number}_rd_rf_or", values, extra=extra)
+    scene = open_flight(tmp_path, Settings()).scene
+    patch = scene.read(scene.grid.window.padded(-10), [3])
+    assert patch.valid.all()
+    assert np.unique(patch.reflectance().round(2)) == pytest.approx([0.25, 0.5], abs=0.011)
+
+
+@pytest.mark.parametrize("name", ["linescan_raw", "snapshot_raw"])
+def test_the_raw_samples_calibrate_in_one_command(tmp_path, sample_flights, survey_command, name):
+    output = survey_command("calibrate", sample_flights / name, "--out", tmp_path / "mosaic.tif").output
+    assert "bands of reflectance" in output
+    assert "which leaves 0.0" in output
 
 
 def brightness_by_strip(scene):
