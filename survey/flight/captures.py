@@ -19,6 +19,8 @@ def find_captures(
 ) -> tuple[list[str], list[Navigation]]:
     """The cameras' names, and their captures in the order flown. Nothing, if the vendor has already mapped them."""
     left = [image for image in images if not image.name.lower().endswith(_NOT_IMAGERY)]
+    # Headwall's thermal camera has frame indexes of its own.
+    left = [image for image in left if image.parent.name.lower() != "flir"]
     names: list[str] = []
     stages: dict[Path, list[Navigation]] = {}
     for reader in CAMERAS:

@@ -1,7 +1,7 @@
 """A camera's image as it was stored, whether as ENVI or as TIFF."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from survey.flight.envi import DATA_SUFFIXES, EnviCube, read_envi
 from survey.flight.tiff_cube import TIFF_SUFFIXES, TiffCube, read_tiff_cube
@@ -19,6 +19,11 @@ def image_name(path: Path) -> str:
     while path.suffix.lower() in (*IMAGE_SUFFIXES, *DATA_SUFFIXES):
         path = path.with_suffix("")
     return path.name
+
+
+def name_in_table(cell: str) -> str:
+    """The lower-case `image_name` of a path that was written on any system."""
+    return image_name(Path(PureWindowsPath(cell).name)).lower()
 
 
 def stage_of(cube: Cube) -> str:

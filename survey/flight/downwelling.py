@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
 from survey.core.errors import InputError
 from survey.core.grid import Window
 from survey.flight.cameras.plain import ALIASES, table_times_s
-from survey.flight.cube import image_name, read_cube
+from survey.flight.cube import image_name, name_in_table, read_cube
 from survey.flight.navigation import Log, Navigation, on_day_of
+from survey.flight.panels import spectral_columns
 from survey.flight.recording import Recording
 from survey.flight.text import words
 
@@ -63,9 +64,7 @@ def _from_table(path: Path, captures: Sequence[Navigation]) -> list[Daylight]:
     from survey.flight.tables import numbers, read_table
 
     table = read_table(path, {"time", "file", "irradiance"}, ALIASES)
-    matches = (re.fullmatch(r"[a-z_]*?(\d{3,4}(?:\.\d+)?)(?:_?nm)?", name) for name in table)
-    columns = dict(sorted((float(match[1]), match[0]) for match in matches if match))
-    columns = columns or next(({0.0: name} for name in table if _BROADBAND.search(name)), {})
+    columns = spectral_columns(table, [name for name in table if _BROADBAND.search(name)])
     if not columns or not {"time", "file"} & set(table) or table.empty:
         remedy = "Give `time_s` (or `file`), and `irradiance` or a column for each wavelength."
         raise InputError(path, "it lacks the columns of a downwelling log", remedy)
@@ -74,9 +73,7 @@ def _from_table(path: Path, captures: Sequence[Navigation]) -> list[Daylight]:
     readings = [np.mean([numbers(table, columns[nm], path) for nm in group], axis=0) for group in groups]
     wavelengths_nm, shares = np.array([group.mean() for group in groups]), _shares(np.column_stack(readings), path)
     if "file" in table and not table["file"].duplicated().any():
-        rows = {
-            image_name(Path(PureWindowsPath(cell).name or ".")).lower(): row for row, cell in enumerate(table["file"])
-        }
+        rows = {name_in_table(cell): row for row, cell in enumerate(table["file"])}
         found = [rows.get(image_name(capture.cube.data_path).lower(), -1) for capture in captures]
         if -1 not in found and np.isfinite(shares[found]).all():
             return [Daylight(np.zeros(1), wavelengths_nm, shares[[row]]) for row in found]

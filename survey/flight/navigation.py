@@ -31,7 +31,7 @@ class Navigation:
 
     poses: (lines, 6), or (1, 6) for a frame; NaN where the log doesn't say.
     times_s: one a pose, on the log's clock. None where nothing tells the time.
-    view_angles: (samples,) radians across track, rising with the column, where the files give them.
+    view_angles: (samples,) radians to the right of the track, where the files give them.
     defaults: the `[camera]` settings that the vendor or its files imply.
     geoid_m: what turns the logged heights above sea level into ellipsoidal ones.
     above_ground: the heights are above the ground, not above a datum.
@@ -53,6 +53,8 @@ class Navigation:
     def mounting(self, camera: CameraSettings) -> CameraSettings:
         """The user's settings over the vendor's defaults over ours."""
         ours = {"roll_positive": "right-wing-down", "pitch_positive": "nose-up", "boresight_deg": (0.0, 0.0, 0.0)}
+        if self.view_angles is not None and self.view_angles[0] > self.view_angles[-1]:
+            ours["first_column"] = "right"
         return camera.model_copy(update=ours | self.defaults | camera.model_dump(exclude_unset=True, exclude_none=True))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,9 +43,7 @@ def read_panels(path: Path, crs: str) -> list[Panel]:
     from survey.flight.vectors import read_vectors
 
     table = read_vectors(path).to_crs(crs)
-    matches = (re.fullmatch(r"[a-z_]*?(\d{3,4}(?:\.\d+)?)(?:_?nm)?", name) for name in table.columns)
-    columns = dict(sorted((float(match[1]), match[0]) for match in matches if match))
-    columns = columns or next(({0.0: name} for name in _FLAT_COLUMNS if name in table), {})
+    columns = spectral_columns(table.columns, [name for name in _FLAT_COLUMNS if name in table])
     if not columns or table.empty or not (table.geometry.area > 0).all():
         remedy = "Draw a polygon inside each panel, with a `reflectance` such as 0.5."
         raise InputError(path, "it doesn't hold polygons with a reflectance each", remedy)
@@ -55,3 +53,9 @@ def read_panels(path: Path, crs: str) -> list[Panel]:
     if not ((values > 0) & (values <= 1.5)).all():
         raise InputError(path, "a reflectance is not between 0 and 1", "Give each as a fraction, such as 0.5.")
     return [Panel(outline, np.array(list(columns)), row) for outline, row in zip(table.geometry, values, strict=True)]
+
+
+def spectral_columns(names: Iterable[str], broadband: Sequence[str]) -> dict[float, str]:
+    """The columns such as `560` or `r_560nm` by rising wavelength, or else the first `broadband` one."""
+    matches = (re.fullmatch(r"[a-z_]*?(\d{3,4}(?:\.\d+)?)(?:_?nm)?", name) for name in names)
+    return dict(sorted((float(match[1]), match[0]) for match in matches if match)) or dict(enumerate(broadband[:1]))

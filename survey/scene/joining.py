@@ -146,8 +146,7 @@ def _reconcile(flown: _Flown, settings: Settings) -> tuple[_Flown, ViewMosaic, l
             flown.folder, cause, "In flight.toml, check [ground] elevation_m or dem, and [camera] fov_deg."
         )
     suspects = "[ground] elevation_m, and [camera] fov_deg, time_offset_s and boresight_deg"
-    from_start = flown.calibrated.has_one_white and not flown.daylights
-    mosaic, sentences = finish(flown.folder, alignment, settings, from_start, suspects)
+    mosaic, sentences = finish(flown.folder, alignment, settings, flown.calibrated.has_one_white, suspects)
     lifted = [f"The overlaps show what was seen to lie {level} than that ground, and it is mapped there."]
     return flown, mosaic, lifted * bool(flown.lift_m) + sentences
 

@@ -162,6 +162,26 @@ def test_rows_missing_from_a_hyspex_log_are_masked(tmp_path):
     assert [source_of(scene, CENTRE_M, north_m) for north_m in (10, 20, 30)] == [(50, 50), None, (150, 50)]
 
 
+@pytest.mark.parametrize(("sign", "column"), [(1, 72), (-1, 28)])
+def test_a_sensor_model_gives_the_lens_and_the_column_order(tmp_path, sign, column):
+    hyspex(tmp_path)
+    angles = sign * np.arctan(np.arange(-50, 51) * 0.004)
+    write_table(tmp_path / "sensormodel.txt", "\t", False, pixel=np.arange(101), across=angles, along=0)
+    assert source_of(open_folder(tmp_path, ground=SETTINGS["ground"]).scene, 0, 20) == (100, column)
+
+
+def test_resonons_downwelling_spectra_take_out_a_change_of_light(tmp_path):
+    write_cube(tmp_path / "white.bil", even(2000, 4, 101))
+    for number, count, shutter in ((1, 600, 10), (2, 300, 20)):
+        folder = tmp_path / str(number)
+        resonon(folder)
+        write_cube(folder / "a_Pika_L_1.bil", even(count, 200, 101))
+        write_cube(folder / "a_downwelling_1_pre.spec", even(900, 1, 1), extra=f"shutter = {shutter}")
+        (folder / "a_downwelling_1_pre.hdr").rename(folder / "a_downwelling_1_pre.spec.hdr")
+    views = open_folder(tmp_path, align=False, **SETTINGS).scene.views
+    assert [view.lights[0].factors.item() for view in views] == [1, 2]
+
+
 def test_the_most_finished_stage_of_a_capture_is_used(tmp_path):
     headwall(tmp_path)
     (tmp_path / "raw_458").rename(tmp_path / "raw_458_rd_rf")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from survey.core.errors import InputError
-from survey.flight.cube import Cube, image_name, read_cube
+from survey.flight.cube import Cube, image_name, name_in_table, read_cube
 from survey.flight.folder import find_beside
 from survey.flight.navigation import (
     PITCH,
@@ -39,8 +39,8 @@ _SPELLINGS = {
     "file": "file filename file_name frame image image_name name cube photo strip",
     "line": "line line_number line_index scan_line scanline row",
     "time": "time t timestamp time_stamp seconds gps_time utc utc_time datetime date_time",
-    "height": "height alt altitude elevation z h ellipsoidal_height height_msl alt_msl gps_altitude",
-    "agl": "agl height_agl alt_agl altitude_agl height_above_ground relative_altitude",
+    "height_m": "height alt altitude elevation z h ellipsoidal_height height_msl alt_msl gps_altitude",
+    "agl_m": "agl height_agl alt_agl altitude_agl height_above_ground relative_altitude",
     "roll": "roll",
     "pitch": "pitch",
     "yaw": "yaw heading azimuth",
@@ -92,13 +92,13 @@ def _read_if_navigation(path: Path, is_named_so: bool) -> pd.DataFrame | None:
     from survey.flight.tables import read_table
 
     try:
-        table = read_table(path, {"file", "lon", "lat", "height", "roll", "pitch", "yaw"}, ALIASES)
+        table = read_table(path, {"file", "lon", "lat", "height_m", "roll", "pitch", "yaw"}, ALIASES)
     except InputError:
         if is_named_so:
             raise
         return None
     columns = set(table)
-    is_complete = {"lon", "lat"} <= columns and bool({"height", "agl"} & columns and {"file", "yaw"} & columns)
+    is_complete = {"lon", "lat"} <= columns and bool({"height_m", "agl_m"} & columns and {"file", "yaw"} & columns)
     return table if is_complete or (is_named_so and {"lon", "lat", "roll", "yaw"} & columns) else None
 
 
@@ -107,11 +107,7 @@ def _navigate(
 ) -> list[Navigation]:
     if table.empty:
         raise InputError(path, "it has no rows", "Give a row for each frame or scan line.")
-    names = (
-        table["file"].map(lambda cell: image_name(Path(PureWindowsPath(cell).name or ".")).lower())
-        if "file" in table
-        else None
-    )
+    names = table["file"].map(name_in_table) if "file" in table else None
     if names is None or (len(images) == 1 and len(table) > 1 and not names.isin(by_name).any()):
         cubes = [cube for cube in map(read_cube, images) if cube.grid is None]
         if len(cubes) > 1 and not all(map(_times_file, cubes)):
@@ -154,10 +150,10 @@ def _cube_named(name: str, cell: str, table: Path, by_name: dict[str, list[Path]
 def _poses(table: pd.DataFrame, path: Path, camera: CameraSettings, required: Sequence[str]) -> np.ndarray:
     from survey.flight.tables import numbers
 
-    have = {name.removesuffix("_rad") for name in table} | ({"height"} if "agl" in table else set())
-    if missing := [name for name in ("lon", "lat", "height", *required) if name not in have]:
+    have = {name.removesuffix("_rad") for name in table} | ({"height_m"} if "agl_m" in table else set())
+    if missing := [name for name in ("lon", "lat", "height_m", *required) if name not in have]:
         raise InputError(path, f"it has no column for {', '.join(missing)}", _COLUMNS)
-    columns = [numbers(table, name, path) for name in ("lon", "lat", "height" if "height" in table else "agl")]
+    columns = [numbers(table, name, path) for name in ("lon", "lat", "height_m" if "height_m" in table else "agl_m")]
     for name in ("roll", "pitch", "yaw"):
         if f"{name}_rad" in table:
             columns.append(numbers(table, f"{name}_rad", path))
@@ -174,13 +170,13 @@ def _frames(cubes: Sequence[Cube], table: pd.DataFrame, path: Path, camera: Came
     if not {"yaw", "yaw_rad"} & set(table):
         poses[:, YAW] = _leg_headings(poses)
         assumptions.append(f"{path.name} gives no yaw: the top of each frame is taken to face the way of flight.")
-    if not {"roll", "roll_rad"} & set(table):
-        assumptions.append(f"{path.name} gives no roll: the camera is taken to look straight down.")
+    if absent := [name for name in ("roll", "pitch") if not {name, f"{name}_rad"} & set(table)]:
+        assumptions.append(f"{path.name} gives no {' or '.join(absent)}: the camera is taken to be level.")
     if (poses[:, PITCH] < -np.pi / 3).mean() > 0.5:
         poses[:, PITCH] += np.pi / 2
         assumptions.append(f"{path.name} gives a gimbal's pitch: -90 degrees is taken as straight down.")
     times_s = table_times_s(table, path) if "time" in table else np.arange(len(table), dtype=float)
-    shared = partial(Navigation, is_frame=True, above_ground="height" not in table, assumptions=tuple(assumptions))
+    shared = partial(Navigation, is_frame=True, above_ground="height_m" not in table, assumptions=tuple(assumptions))
     return [shared(cube, poses[[row]], times_s[[row]], (cube.data_path, path)) for row, cube in enumerate(cubes)]
 
 
@@ -222,7 +218,7 @@ def _strip(cube: Cube, table: pd.DataFrame, path: Path, camera: CameraSettings) 
     else:
         times_s = one_a_line(path, clock, cube)
     poses = pose_log(path, clock, poses).at(times_s + camera.time_offset_s)
-    return Navigation(cube, poses, None if logged_s is None else times_s, files, above_ground="height" not in table)
+    return Navigation(cube, poses, None if logged_s is None else times_s, files, above_ground="height_m" not in table)
 
 
 CAMERA = Camera("CSV", navigate)
