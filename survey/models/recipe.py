@@ -107,7 +107,7 @@ class Rows:
 
     def scores(self, graph: Graph, samples: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
         rows = np.isin(self.owners, samples)
-        values = self.values[rows] if columns is None else self.values[np.ix_(np.flatnonzero(rows), columns)]
+        values = self.values[rows] if columns is None else self.values[np.ix_(rows, np.array(columns))]
         return pool(run_in_blocks(graph, values), np.bincount(self.owners[rows])[samples])
 
 
