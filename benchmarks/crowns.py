@@ -104,7 +104,7 @@ def real(scratch):
         plants, truth = matched(scratch / name, gpd.read_file(REAL_DATA / "truth" / f"{name}.gpkg", layer="plants"), 3)
         for palm in truth[truth["label"].isin(["yellow", "dead"])].itertuples():
             rank = "not found" if np.isnan(palm.rank) else f"{palm.rank:.0f} of {len(plants)}"
-            print_row(name, palm.label, rank, palm.anomaly_reason)
+            print_row(name, palm.label, rank, "-" if np.isnan(palm.rank) else palm.anomaly_reason)
 
     print_header("Real planting", "Gaps as labelled", "Removed plants found as gaps")
     for name in ("oil_palm_block", "oil_palm_young", "seedlings", "oil_palm_mature", "coconut"):

@@ -32,12 +32,14 @@ class CrownPlan:
 
     ray_count: the vertices of each outline.
     stiffness: how much evidence a jump of the outline must gain. Palms are allowed to be star-shaped.
+    has_skirt: whether a pale rim may be dead leaves. Around a seedling it is straw.
     """
 
     to_ground_m: np.ndarray
     max_radius_m: float
     ray_count: int
     stiffness: float
+    has_skirt: bool
 
     @property
     def pixel_size_m(self) -> float:
@@ -79,7 +81,8 @@ def plan_crowns(working: Scene, surface: Scene | None, plan: PlantPlan) -> Crown
     pixels_across = plan.plant_size_m / working.grid.mean_pixel_size_m
     is_star = plan.crop == "palm" and pixels_across >= 36
     ray_count = 64 if is_star else 32 if pixels_across >= 24 else 24
-    return CrownPlan(_to_ground_m(working.grid), plan.max_radius_m, ray_count, 0.45 if plan.crop != "tree" else 0.7)
+    stiffness = 0.7 if plan.crop == "tree" else 0.45
+    return CrownPlan(_to_ground_m(working.grid), plan.max_radius_m, ray_count, stiffness, plan.crop != "row")
 
 
 def outline_crowns(
@@ -167,14 +170,16 @@ class _Tracer:
         height_m = rays.weigh_heights(self.rise_m, radius_m, priors) if self.heights_m.size else np.nan
         limits = np.maximum(limits_m / step_m, 1e-3)
         guess = int(rays.STEPS / rays.REACH)
-        ends = np.minimum(limits, guess)
+        ends, has_skirt = np.minimum(limits, guess), self.plan.has_skirt
         # The first edge is drawn from the heart's colours, the second from most of what the first took in.
         for inner_share, margin in ((0.55, 4), (0.8, 2)):
-            rays.learn_odds(self.cells, self.seen, leafy, taken, ends, inner_share, margin, self.counts, self.odds)
+            rays.learn_odds(
+                self.cells, self.seen, leafy, taken, ends, inner_share, margin, has_skirt, self.counts, self.odds
+            )
             rays.trace_edge(
                 self.cells, self.odds, self.seen, priors, limits, self.plan.stiffness, self.gains, self.best, ends
             )
-        rays.learn_odds(self.cells, self.seen, leafy, taken, ends, 0.55, 0, self.counts, self.odds)
+        rays.learn_odds(self.cells, self.seen, leafy, taken, ends, 0.55, 0, has_skirt, self.counts, self.odds)
         outline_m[:] = ends * step_m
         spans = self.spans[: rays.fill_polygon(place, outline_m[:, None] * self.rays, self.spans)]
         cover, yellowed = rays.mark_crown(

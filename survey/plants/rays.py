@@ -129,6 +129,7 @@ def bin_features(
 def learn_odds(
     cells: np.ndarray, seen: np.ndarray, leafy: np.ndarray, taken: np.ndarray, ends: np.ndarray, inner_share: float,
     margin: int,
+    has_skirt: bool,
     counts: np.ndarray, odds: np.ndarray,
 ) -> None:  # fmt: skip
     """For each cell, the log odds of this crown against the open ground beyond `ends`, in steps."""
@@ -138,7 +139,7 @@ def learn_odds(
         for step in range(STEPS):
             # A skirt of dead leaves is pale, and the ground beside a crown is shaded. So pale samples count a little
             # for the crown up to its edge, and for the ground only from further out.
-            is_pale = cells[ray, step, 1] // (BINS + 2) > BINS // 2
+            is_pale = has_skirt and cells[ray, step, 1] // (BINS + 2) > BINS // 2
             within = step < ends[ray] * (1.0 if is_pale else inner_share)
             beyond = step > ends[ray] + margin * is_pale and not taken[ray, step]
             if seen[ray, step] and (leafy[ray, step] if within else beyond):
