@@ -3,6 +3,7 @@
 python benchmarks/maps.py [--large]    (--large adds 500,000 plants, and needs 1 GB of disk)
 """
 
+import ctypes
 import sys
 import tempfile
 import time
@@ -36,6 +37,7 @@ def measure(side, fronds):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         paint_rasters(findings, folder)
+        ctypes.CDLL(None).malloc_trim(0)  # Or what making the findings freed would be reused unseen.
         Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
         before_mb, started_s, cpu_started_s = peak_mb(), time.perf_counter(), time.process_time()
         counts = write_maps(findings, folder, TreatmentSettings())

@@ -9,6 +9,7 @@ from survey.features.indices import INDEX_NAMES
 from survey.maps.findings import Findings
 from survey.maps.ground import M2_PER_HECTARE, area_m2, repaired
 from survey.maps.incidence import incidence
+from survey.maps.layers import BATCH_ROWS
 from survey.maps.trust import held_out_calls
 from survey.models.anomaly import UNUSUAL
 
@@ -74,8 +75,11 @@ def _canopy_m2(findings: Findings, shapes: np.ndarray) -> np.ndarray:
     if not findings.has_boundary:
         return area_m2(crowns, findings.grid).sum(keepdims=True)
     shapely.prepare(shapes)
-    block, crown = shapely.STRtree(crowns).query(shapes, "intersects")
-    inside = crowns[crown]
-    cut = ~shapely.contains_properly(shapes[block], inside)
-    inside[cut] = shapely.intersection(inside[cut], shapes[block[cut]])
-    return np.bincount(block, area_m2(inside, findings.grid), len(shapes))
+    canopy_m2 = np.zeros(len(shapes))
+    for start in range(0, len(crowns), BATCH_ROWS):
+        block, crown = shapely.STRtree(crowns[start : start + BATCH_ROWS]).query(shapes, "intersects")
+        inside = crowns[start + crown]
+        cut = ~shapely.contains_properly(shapes[block], inside)
+        inside[cut] = shapely.intersection(inside[cut], shapes[block[cut]])
+        canopy_m2 += np.bincount(block, area_m2(inside, findings.grid), len(shapes))
+    return canopy_m2
