@@ -1,34 +1,14 @@
 """A simulated field held in memory as a scene, with its true centres, for testing what follows detection."""
 
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
+from plain_fields import MemoryScene
 
 from survey.core.bands import RGB, Bands
-from survey.core.grid import Grid
 from survey.plants.centres import Centres
 from survey.plants.crowns import outline_crowns, plan_crowns
-from survey.scene.base import Patch
 from survey.simulate.field import Field
-
-
-@dataclass(eq=False)
-class HeldScene:
-    values: np.ndarray
-    valid: np.ndarray
-    grid: Grid
-    bands: Bands
-    block_shape = (64, 64)
-
-    def read(self, window, bands=None):
-        values = self.values if bands is None else self.values[list(bands)]
-        stored, valid = np.zeros((len(values), *window.shape), values.dtype), np.zeros(window.shape, bool)
-        shared = window.intersection(self.grid.window)
-        stored[:, *shared.within(window)] = values[:, *shared.within(self.grid.window)]
-        valid[shared.within(window)] = self.valid[shared.within(self.grid.window)]
-        gain = np.full(len(values), 1 / 255 if values.dtype == np.uint8 else 1, np.float32)
-        return Patch(stored, valid, gain, np.zeros_like(gain))
 
 
 class KnownField:
@@ -42,7 +22,7 @@ class KnownField:
             values, bands = self.field.picture(grid.window, pixel_m)[::-1], RGB
         else:
             values, bands = self.field.render(grid.window, pixel_m, wavelengths_nm), Bands(wavelengths_nm)
-        self.scene = HeldScene(values, np.ones(grid.window.shape, bool), grid, bands)
+        self.scene = MemoryScene(values, np.ones(grid.window.shape, bool), grid, bands)
         errors = np.random.default_rng(0).normal(size=(3, len(self.truth)))
         rows, cols = (self.truth[["y_m", "x_m"]].to_numpy().T + 0.02 * spec.diameter_m * errors[:2]) / pixel_m
         radii_m = self.truth["radius_m"].to_numpy() * np.exp(0.1 * errors[2])

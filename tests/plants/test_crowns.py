@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from known_field import HeldScene, KnownField, pixels_of
+from known_field import KnownField, pixels_of
+from plain_fields import MemoryScene
 
 from survey.core.bands import Bands
 from survey.core.sample import INNER, MIDDLE, OUTER
@@ -91,7 +92,7 @@ def test_pixels_that_are_not_square_give_the_same_sizes():
     grid = replace(
         scene.grid, width=2 * scene.grid.width, transform=scene.grid.transform @ scene.grid.transform.scale(0.5, 1)
     )
-    known.scene = HeldScene(scene.values.repeat(2, 2), scene.valid.repeat(2, 1), grid, scene.bands)
+    known.scene = MemoryScene(scene.values.repeat(2, 2), scene.valid.repeat(2, 1), grid, scene.bands)
     known.centres = replace(known.centres, cols=2 * known.centres.cols)
     assert np.median(abs(shapely.area(known.crowns().polygons) / 2 / areas - 1)) < 0.03
 
@@ -103,7 +104,7 @@ def test_a_surface_model_outlines_what_colour_cannot_and_gives_heights_on_a_slop
     blind = known.crowns()
     slope_m = 50 + 0.01 * np.arange(scene.grid.width, dtype=np.float32)
     elevations_m = known.field.heights_m(scene.grid.window, 0.1) + slope_m
-    known.surface = HeldScene(elevations_m[None], scene.valid, scene.grid, Bands((0.0,)))
+    known.surface = MemoryScene(elevations_m[None], scene.valid, scene.grid, Bands((0.0,)))
     crowns = known.crowns()
     foliage = known.foliage(crowns.window)
     assert ((crowns.labels > 0) != foliage).sum() < 0.6 * ((blind.labels > 0) != foliage).sum()

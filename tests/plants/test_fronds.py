@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import shapely
 from affine import Affine
-from known_field import HeldScene, KnownField, pixels_of
+from known_field import KnownField, pixels_of
+from plain_fields import MemoryScene
 
 from survey.plants.fronds import find_fronds, fronds_resolved
 from survey.simulate.field import FieldSpec
@@ -63,7 +64,7 @@ def test_azimuths_are_from_true_north_on_a_transposed_grid():
     known = KnownField(PALMS.holding(9), 0.11)
     scene, grid = known.scene, known.scene.grid
     grid = replace(grid, transform=grid.transform @ Affine(0, 1, 0, 1, 0, 0))
-    known.scene = HeldScene(scene.values.transpose(0, 2, 1), scene.valid, grid, scene.bands)
+    known.scene = MemoryScene(scene.values.transpose(0, 2, 1), scene.valid, grid, scene.bands)
     known.centres = replace(known.centres, rows=known.centres.cols, cols=known.centres.rows)
     assert np.median(errors_against_truth(known, fronds_of(known)[1])[0]) < 3
 
