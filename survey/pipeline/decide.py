@@ -104,10 +104,9 @@ def decide(flight: Flight, settings: Settings, measured: MeasuredField, out: Pat
         assumptions=[*measured.assumptions, *(choice.predictor.assumptions if choice.predictor else ())],
         notes=[*choice.notes, *labels.notes(is_training=settings.model is None), *notes, *measured.notes],
     )  # fmt: skip
+    earlier = lineage.passed_over(this, previous) if absent is None else absent.drop(columns="is_listed")
     tables = {
-        "plants": pd.concat(
-            [standing.assign(is_absent=False), None if absent is None else absent.drop(columns="is_listed")]
-        ),
+        "plants": pd.concat([standing.assign(is_absent=False), earlier]),
         "labels": labels.ledger,
         "issued": labels.issued_with(stops),
     }

@@ -36,6 +36,8 @@ def with_pixel_source(
     reads_means = recipe == "auto" or load_recipe(recipe).reads == "mean"
     is_here = (reviewed["flight"] == facts.key) & (plant >= 0)
     is_stored = ~is_here & (reviewed["sensor"] == facts.sensor) & (reviewed["spectrum"].map(len) > 0) & reads_means
+    # An output folder can be reused for another field, which its typed labels say nothing about.
+    is_stored &= ~reviewed["is_local"] | (plant >= 0)
     age = pd.Timestamp(facts.date or "NaT") - pd.to_datetime(reviewed["date"])
     is_latest = ~reviewed["plant_id"].where(reviewed["problem"] == "").duplicated(keep="last")
     can_stand_in = is_latest & (np.append(change, "")[plant] == "same") & ~(age.dt.days > MAX_STAND_IN_DAYS)

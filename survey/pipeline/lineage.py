@@ -16,7 +16,7 @@ from survey.core.grid import LONLAT, Grid, reproject
 from survey.features.indices import main_index
 from survey.pipeline.field_record import FieldRecord, FlightFacts
 from survey.pipeline.measured import MeasuredField
-from survey.plants.change import is_replanted, judge_change
+from survey.plants.change import across_cameras, is_replanted, judge_change
 from survey.plants.identity import new_ids
 from survey.plants.matching import REACH, Stand, align, in_step, pair
 
@@ -147,7 +147,7 @@ def changes(flight: ThisFlight, link: Link, probability: np.ndarray | None = Non
     change = np.array(["new"], object).repeat(len(flight.traits))
     greenness = _before_and_now(link, flight, "greenness")
     if link.record.flight.sensor != flight.facts.sensor:
-        greenness = _on_one_scale(greenness)
+        greenness = across_cameras(greenness)
     is_cut = ~flight.inland.covers(flight.stand.xy_m[link.new])
     unknown = np.full_like(greenness, np.nan)
     areas_m2 = _before_and_now(link, flight, "area_m2")
@@ -185,6 +185,13 @@ def absent_plants(flight: ThisFlight, link: Link) -> pd.DataFrame:
     return absent.assign(change=change, is_absent=True, is_listed=is_listed)
 
 
+def passed_over(flight: ThisFlight, previous: FieldRecord | None) -> pd.DataFrame | None:
+    """The earlier plants, unchanged, after a flight that shows few of them: one bad flight must not end their ids."""
+    if previous is None or len(flight.traits) >= (~previous.plants["is_absent"]).sum() / 2 > 0:
+        return None
+    return previous.plants.assign(is_absent=True)
+
+
 def _extended(history: pd.Series, when: str, change: np.ndarray) -> np.ndarray:
     entries = [
         sys.intern(f"{past.rpartition('; ')[0] if now == 'same' and past.endswith(' same') else past}; {when} {now}")
@@ -195,12 +202,6 @@ def _extended(history: pd.Series, when: str, change: np.ndarray) -> np.ndarray:
 
 def _before_and_now(link: Link, flight: ThisFlight, trait: str) -> np.ndarray:
     return np.stack([link.record.plants[trait].to_numpy()[link.old], flight.traits[trait].to_numpy()[link.new]])
-
-
-def _on_one_scale(greenness: np.ndarray) -> np.ndarray:
-    """Two cameras' indices can only be compared by where each plant stands in its own flight."""
-    before, now = greenness
-    return np.stack([np.sort(now)[np.argsort(np.argsort(before))], now])
 
 
 def _looks(traits: pd.DataFrame) -> np.ndarray:

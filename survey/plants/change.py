@@ -28,6 +28,13 @@ def is_replanted(greenness_now: np.ndarray, area_m2: np.ndarray) -> np.ndarray:
     return has_collapsed & (_beyond_usual(greenness_now, MIN_GREENNESS_CHANGE) >= 0)
 
 
+def across_cameras(greenness: np.ndarray) -> np.ndarray:
+    """Two cameras' indices on one scale. All that they can show is a plant plainly leaving or joining the healthy."""
+    standing = np.stack([(values - _median(values)) / max(_spread(values), 0.01) for values in greenness])
+    has_crossed = (standing.min(axis=0) < -2 * SPREADS) & (standing.max(axis=0) > -SPREADS / 2)
+    return np.where(has_crossed, standing, 0)
+
+
 def _greenness_trend(before: np.ndarray, now: np.ndarray) -> np.ndarray:
     """-1, 0 or 1. Light and season may add to an index or scale it, so any value between the two is expected."""
     shifted = before + _median(now - before)

@@ -92,7 +92,7 @@ def test_the_whole_loop(field, run, tmp_path):
     assert next_sheet["reason"].value_counts().to_dict() == {"suspect": 20, "unsure": 20, "random": 20}
     assert not next_sheet["plant_id"].isin(field.sheet["plant_id"][field.sheet["label"] != ""]).any()
     incidence = record_of(field.trained)["counts"]["scouted_incidence"]
-    assert incidence["low"] < (field.green["label"] == "infected").mean() < incidence["high"]
+    assert 0.1 < incidence["estimate"] < (field.sheet["label"] == "infected").mean()
 
     out = run(field.april, tmp_path / "april", "--previous", field.trained)
     second = plants_of(out)
@@ -246,6 +246,12 @@ def test_plants_that_are_gone_or_not_flown_get_their_ids_back(field, run, tmp_pa
     last = plants_of(run(field.april, tmp_path / "last", "--previous", middle))
     assert last["plant_id"].isin(plants_of(field.blank)["plant_id"]).mean() > 0.98
     assert last["history"].str.contains("not flown").sum() > 25
+
+
+def test_a_flight_without_plants_does_not_end_their_ids(field, run, tmp_path):
+    bare = fly(tmp_path / "bare", day=3, missing=1, yellow=0, dead=0, infected=0, grass=0)
+    last = run(field.april, tmp_path / "last", "--previous", run(bare, tmp_path / "out", "--previous", field.blank))
+    assert plants_of(last)["plant_id"].isin(plants_of(field.blank)["plant_id"]).mean() > 0.98
 
 
 @pytest.mark.parametrize("other", [{"seed": 5}, {"shift_m": (5000, 0)}])

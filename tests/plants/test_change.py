@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from survey.plants.change import is_replanted, judge_change
+from survey.plants.change import across_cameras, is_replanted, judge_change
 
 COUNT = 300
 INLAND = np.zeros(COUNT, bool)
@@ -28,6 +28,13 @@ def test_a_drift_of_every_probability_is_no_change():
     odds = steady(-4, 1) + np.array([[0], [4]])
     odds[1, 0] += 6
     change = judge_change(steady(0.8, 0.01), steady(12, 1), expit(odds), INLAND)
+    assert list(change) == ["worse"] + ["same"] * (COUNT - 1)
+
+
+def test_another_camera_shows_only_plain_changes():
+    greenness = np.stack([steady(0.8, 0.02)[0], steady(0.2, 0.02)[0, ::-1]])
+    greenness[1, 0] = -0.1
+    change = judge_change(across_cameras(greenness), steady(12, 1), np.full((2, COUNT), np.nan), INLAND)
     assert list(change) == ["worse"] + ["same"] * (COUNT - 1)
 
 
