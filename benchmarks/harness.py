@@ -1,16 +1,22 @@
 """Times whole processes, and prints tables."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[1]
 REAL_DATA = REPOSITORY.parent / "shared" / "data"
 SURVEY = (sys.executable, "-P", "-m", "survey_cli")
+# A child inherits its parent's peak memory, so a small process stands between.
+LAUNCHER = """
+import os, sys, time
+started_s = time.perf_counter()
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+_, status, usage = os.wait4(child, 0)
+print(os.waitstatus_to_exitcode(status), time.perf_counter() - started_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -24,16 +30,14 @@ class Timing:
 def timed(*command, status=0, env=None):
     """Wall time, CPU time and peak resident memory, mapped files included, of one process."""
     with tempfile.TemporaryFile("w+") as output:
-        started_s = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], stdout=output, stderr=output, env=env)
-        _, wait_status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started_s
-        process.returncode = os.waitstatus_to_exitcode(wait_status)
+        launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+        figures = subprocess.run(launch, stdout=subprocess.PIPE, stderr=output, env=env, check=True).stdout
+        returncode, seconds, cpu_seconds, peak_kb = map(float, figures.split())
         output.seek(0)
         text = output.read()
-    if process.returncode != status:
-        raise RuntimeError(f"{command} ended with {process.returncode}:\n{text}")
-    return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, text)
+    if returncode != status:
+        raise RuntimeError(f"{command} ended with {returncode}:\n{text}")
+    return Timing(seconds, cpu_seconds, peak_kb / 1024, text)
 
 
 def survey(*arguments, **options):

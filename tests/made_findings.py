@@ -12,6 +12,7 @@ from survey.core.grid import LONLAT, Grid, reproject
 from survey.flight.settings import TreatmentSettings
 from survey.maps import rasters
 from survey.maps.findings import Findings
+from survey.maps.true_colour import write_true_colour
 from survey.maps.write import write_maps
 
 UTM = ("EPSG:32647", Affine(0.5, 0, 700_000, 0, -0.5, 330_000))
@@ -100,13 +101,13 @@ def paint_rasters(findings, folder):
 
     def on_plants(window, inside, outside):
         rows, cols = np.ogrid[window.row : window.row_stop, window.col : window.col_stop]
-        values = np.where(cell[rows % SPACING_PX, cols % SPACING_PX], *np.uint8([inside, outside])[..., None, None])
-        values[3:, rows[:, 0] >= grid.height - SPACING_PX] = 0
-        return values
+        return np.where(cell[rows % SPACING_PX, cols % SPACING_PX], *np.uint8([inside, outside])[..., None, None])
 
-    rasters.write_picture(
-        folder / "true_colour.tif", scratch, grid, lambda w: on_plants(w, (40, 130, 40, 255), (120, 90, 60, 255)), 1
-    )
+    def picture(window):
+        flown = np.indices(window.shape)[0] + window.row < grid.height - SPACING_PX
+        return cv2.merge(list(on_plants(window, (40, 130, 40), (60, 90, 120)))), flown
+
+    write_true_colour(folder / "true_colour.tif", scratch, grid, picture)
     for name, top in [("anomaly", 10.0), ("disease_probability", 1.0)][: 1 + bool(findings.classes)]:
         rasters.write_values(
             folder / f"{name}.tif", scratch, grid, 1, lambda w: on_plants(w, [5], [rasters.NODATA]), [name], top, 1

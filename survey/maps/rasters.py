@@ -35,35 +35,30 @@ def write_values(
     """Write levels, painted on `grid.reduced(step)`, as a raster on `grid` whose scale turns them into 0 to `top`."""
     draft = scratch / path.name
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-        _write_draft(draft, grid.reduced(step), paint, Resampling.nearest, count=len(names), nodata=NODATA,
-                     photometric="minisblack", interleave="band")  # fmt: skip
+        _write_draft(draft, grid.reduced(step), paint, len(names))
         with rasterio.open(_enlarged(draft, grid, step, names, top / LEVELS)) as source:
-            _copy_as_cog(source, path, threads, compress="deflate", level=1)
+            rasterio.shutil.copy(
+                source, path, driver="COG", blocksize=BLOCK_PIXELS, resampling="nearest", bigtiff="if_safer",
+                compress="deflate", level=1, num_threads=threads,
+            )  # fmt: skip
+        # GDAL only logs a write that fails while it closes. The last pixel lies in the file's last block.
+        with rasterio.open(path) as written:
+            written.read(window=rasterio.windows.Window(grid.width - 1, grid.height - 1, 1, 1))
     draft.unlink()
 
 
-def write_picture(path: Path, scratch: Path, grid: Grid, paint: Painter, threads: int) -> None:
-    """Write red, green, blue and alpha as JPEG tiles with a mask."""
-    draft = scratch / path.name
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-        _write_draft(draft, grid, paint, Resampling.average, count=4, photometric="rgb", alpha="yes", interleave="band")
-        with rasterio.open(draft) as source:
-            _copy_as_cog(source, path, threads, compress="jpeg", quality=85)
-    draft.unlink()
-
-
-def _write_draft(path: Path, grid: Grid, paint: Painter, resampling: Resampling, **options: object) -> None:
+def _write_draft(path: Path, grid: Grid, paint: Painter, band_count: int) -> None:
     """An uncompressed raster with overviews, for the COG driver to copy in its own order."""
     with rasterio.open(
         path, "w", driver="GTiff", height=grid.height, width=grid.width, dtype="uint8", crs=grid.crs,
         transform=grid.transform, tiled=True, blockxsize=BLOCK_PIXELS, blockysize=BLOCK_PIXELS, sparse_ok=True,
-        bigtiff="if_safer", **options,
+        bigtiff="if_safer", count=band_count, nodata=NODATA, photometric="minisblack", interleave="band",
     ) as draft:  # fmt: skip
         for window in grid.window.split(*PAINT_SHAPE):
             place = rasterio.windows.Window(window.col, window.row, window.width, window.height)
             draft.write(paint(window), window=place)
         if factors := list(_overview_factors(grid)):
-            draft.build_overviews(factors, resampling)
+            draft.build_overviews(factors, Resampling.nearest)
 
 
 def _overview_factors(grid: Grid) -> Iterable[int]:
@@ -90,13 +85,3 @@ def _enlarged(draft: Path, grid: Grid, step: int, names: Sequence[str], scale: f
             width, height = str(coarse.width * factor), str(coarse.height * factor)
             ElementTree.SubElement(source, tag, xOff="0", yOff="0", xSize=width, ySize=height)
     return ElementTree.tostring(root, encoding="unicode")
-
-
-def _copy_as_cog(source: rasterio.DatasetReader, path: Path, threads: int, **options: object) -> None:
-    rasterio.shutil.copy(
-        source, path, driver="COG", blocksize=BLOCK_PIXELS, resampling="nearest", bigtiff="if_safer",
-        num_threads=threads, **options,
-    )  # fmt: skip
-    # GDAL only logs a write that fails while it closes. The last pixel lies in the file's last block.
-    with rasterio.open(path) as written:
-        written.read(window=rasterio.windows.Window(written.width - 1, written.height - 1, 1, 1), masked=True)

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from survey.core.grid import Window
-from survey.maps.rasters import LEVELS, NODATA, Painter, to_levels, write_picture, write_values
+from survey.maps.rasters import LEVELS, NODATA, Painter, to_levels, write_values
+from survey.maps.true_colour import write_true_colour
 from survey.models.model import Predictor
 from survey.pipeline.measured import MeasuredField
 from survey.pipeline.tiles import mask_window
@@ -20,11 +21,9 @@ DISPLAY_GAMMA = 1.8
 def raster_tasks(
     field: MeasuredField, predictor: Predictor | None, folder: Path, scratch: Path
 ) -> list[Callable[[], None]]:
-    """A task for each raster; they can run side by side."""
+    """A task for each raster of values; they can run side by side."""
     working, threads = field.job.working, field.runner.workers
-    tasks: list[Callable[[], None]] = [
-        partial(write_picture, folder / "true_colour.tif", scratch, working.grid, _true_colour(field), threads)
-    ]
+    tasks: list[Callable[[], None]] = []
 
     def add(name: str, paint: Painter, names: list[str], top: float) -> None:
         tasks.append(
@@ -84,23 +83,17 @@ def _pixel_bands(predictor: Predictor, by_class: np.ndarray) -> list[np.ndarray]
     return [disease, *(by_class if len(by_class) > 2 else ())]
 
 
-def _true_colour(field: MeasuredField) -> Painter:
+def paint_true_colour(field: MeasuredField, path: Path, scratch: Path) -> None:
     working, glimpse = field.job.working, field.glimpse
-    white = max(
-        float(np.percentile(glimpse.values[list(working.bands.colour)].max(axis=0)[glimpse.valid], WHITE_PERCENTILE)),
-        1e-6,
-    )
+    colour = list(working.bands.colour)
+    white = max(float(np.percentile(glimpse.values[colour].max(axis=0)[glimpse.valid], WHITE_PERCENTILE)), 1e-6)
     curve = np.rint(np.linspace(0, 1, 256) ** (1 / DISPLAY_GAMMA) * 255).astype(np.uint8)
 
-    def paint(window: Window) -> np.ndarray:
-        patch = working.read(window, working.bands.colour)
-        picture = np.empty((4, *window.shape), np.uint8)
+    def paint(window: Window) -> tuple[np.ndarray, np.ndarray]:
+        patch = working.read(window, colour[::-1])
         if patch.stored.dtype == np.uint8 and not working.bands.is_reflectance:
-            picture[:3] = patch.stored
-        else:
-            for plane, values in zip(picture, patch.reflectance(), strict=False):
-                cv2.LUT(cv2.convertScaleAbs(np.maximum(values, 0, out=values), alpha=255 / white), curve, dst=plane)
-        np.multiply(patch.valid, np.uint8(255), out=picture[3])
-        return picture
+            return cv2.merge(list(patch.stored)), patch.valid
+        planes = [cv2.convertScaleAbs(plane, alpha=255 / white) for plane in np.maximum(patch.reflectance(), 0)]
+        return cv2.LUT(cv2.merge(planes), curve), patch.valid
 
-    return paint
+    write_true_colour(path, scratch, working.grid, paint)

@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +18,13 @@ from survey.core.version import __version__
 from survey.flight.settings import Settings, load_settings
 from survey.maps.incidence import is_flagged
 from survey.maps.treatment import diseases_to_treat
-from survey.maps.write import write_maps
+from survey.maps.write import PICTURE_NAME, write_maps
 from survey.pipeline.decide import Decision, check_inputs, decide, with_field_crop
 from survey.pipeline.execute import Progress, Runner, open_runner
 from survey.pipeline.frond_table import frond_batches
 from survey.pipeline.measure import measure
 from survey.pipeline.measured import MeasuredField
-from survey.pipeline.paint import raster_tasks
+from survey.pipeline.paint import paint_true_colour, raster_tasks
 from survey.pipeline.publish import OutputFolder, open_output, read_record
 from survey.pipeline.stamps import file_stamps, stamp
 from survey.scene.open import Flight, open_flight
@@ -87,12 +87,14 @@ def _write(field: MeasuredField, decision: Decision, settings: Settings, output:
         predictor = decision.model.bind(field.bands, field.pixel_size_m, findings.name)
     if field.job.fronds is not None and len(findings.plants):
         findings = replace(findings, fronds=partial(frond_batches, field, findings.plants, predictor))
-    runner.here("rasters", raster_tasks(field, predictor, output.staging, output.drafts))
-    tasks = [
-        partial(write_maps, findings, output.staging, settings.treatment),
-        partial(decision.write_records, output.staging),
-    ]
-    return runner.here("maps", tasks)[0]
+
+    def maps() -> dict[str, Any]:
+        paint_true_colour(field, output.staging / PICTURE_NAME, output.drafts)
+        return write_maps(findings, output.staging, settings.treatment)
+
+    rasters = raster_tasks(field, predictor, output.staging, output.drafts)
+    tasks: list[Callable[[], Any]] = [maps, *rasters, partial(decision.write_records, output.staging)]
+    return runner.here("write", tasks)[0]
 
 
 def _tiles_key(flight: Flight, settings: Settings) -> str:
