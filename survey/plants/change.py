@@ -42,7 +42,8 @@ def _greenness_trend(before: np.ndarray, now: np.ndarray) -> np.ndarray:
     # A dead plant doesn't follow the season.
     was_poor = _beyond_usual(before, MIN_GREENNESS_CHANGE) < 0
     expected = np.stack([shifted, before * ratio if ratio > 0 else shifted, np.where(was_poor, before, shifted)])
-    limit = max(SPREADS * _spread(now - shifted), MIN_GREENNESS_CHANGE)
+    # A crown outlined a little differently moves its index too, but by less than healthy plants differ.
+    limit = max(SPREADS * _spread(now - shifted), 1.5 * min(_spread(before), _spread(now)), MIN_GREENNESS_CHANGE)
     return (now > expected.max(axis=0) + limit).astype(int) - (now < expected.min(axis=0) - limit)
 
 
