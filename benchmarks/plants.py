@@ -114,7 +114,7 @@ def real_table(data, scorer):
         baseline = scorer.tool["score"](index_and_watershed(mosaic, read_truth(truth)[0].diameter_m.median()), truth)[0]
         told, (untold, _, chosen) = scorer.run(mosaic, truth, "--crop", crop)[0], scorer.run(mosaic, truth)
         print_row(
-            name, told["true"], baseline["f1"], told["f1"], told["precision"], told["recall"], untold["f1"], chosen
+            name, int(told["true"]), baseline["f1"], told["f1"], told["precision"], told["recall"], untold["f1"], chosen
         )
 
 
@@ -125,7 +125,7 @@ def simulated_table(scorer):
         survey("simulate", flight, "--crop", crop, "--plants", 600, "--cloud", 0.4, "--scouted", 0)
         figures, plants, _ = scorer.run(flight, flight / "truth" / "truth.gpkg")
         sick = plants.found[plants.label.isin(["yellow", "dead"])]
-        print_row(crop, figures["true"], figures["f1"], f"{sick.sum()} of {len(sick)}")
+        print_row(crop, int(figures["true"]), figures["f1"], f"{sick.sum()} of {len(sick)}")
 
 
 def taught_table(data, scorer):
@@ -140,7 +140,7 @@ def taught_table(data, scorer):
     print_header("Taught", "Marked", "Seconds", "CPU seconds", "Scored", "F1", "Precision", "Recall")
     print_row(
         "seedlings", plants.within(tiles).sum(), timing.seconds, timing.cpu_seconds,
-        *(figures[name] for name in ("true", "f1", "precision", "recall")),
+        int(figures["true"]), *(figures[name] for name in ("f1", "precision", "recall")),
     )  # fmt: skip
     print(f"\n{timing.output}")
 

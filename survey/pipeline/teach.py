@@ -27,9 +27,10 @@ from survey.plants.plan import LARGEST_ROW_PLANT_M, MAX_ENLARGEMENT, PlantPlan, 
 from survey.plants.scales import FlightSample
 from survey.scene.open import Flight, open_flight
 
-STEPS = 360
+STEPS = 420
 HELD_OUT_SHARE = 0.25
-_THRESHOLD = 0.45
+_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
+_USUAL_THRESHOLD = 0.45
 _BLOCK_SQUARES, _MARGIN_SQUARES = 16, 5
 _MOST_BLOCKS = 200
 _MOST_PIXELS_A_PLANT = 400**2
@@ -58,20 +59,28 @@ def teach(
 
     ground = _Ground.of(opened, marked, _first_plan(opened, marked, settings), points)
     held_out = _far_end(marked.places[_inside(ground.area, marked.places)], ground.area)
-    graph = fine_tune(ground.plan.detector.graph, ground.pictures(ground.area.difference(held_out)), STEPS)
-    scene, plan = opened.scene, ground.plan
+    studied, scene, plan = ground.area.difference(held_out), opened.scene, ground.plan
+    graph = fine_tune(plan.detector.graph, ground.pictures(studied), STEPS)
+    centres = ground.find(Detector(graph))
+    threshold = _best_threshold([ground.score(centres, studied, threshold) for threshold in _THRESHOLDS])
     lesson = Lesson(
         crop=plan.crop,
         plant_size_m=plan.plant_size_m,
         pixel_m=plan.network_pixel_m,
-        threshold=_THRESHOLD,
+        threshold=threshold,
         colour_nm=[scene.bands.wavelengths_nm[band] for band in scene.bands.colour],
         marked_plants=int(_inside(ground.area, marked.places).sum()),
-        held_out=ground.score(Detector(graph), held_out),
-        held_out_before=ground.score(plan.detector, held_out),
+        held_out=ground.score(centres, held_out, threshold),
+        held_out_before=ground.score(ground.find(plan.detector), held_out, _USUAL_THRESHOLD),
     )
     Detector(fine_tune(graph, ground.pictures(ground.area), STEPS // 3), lesson).save(out)
     return lesson
+
+
+def _best_threshold(scores: list[Score]) -> float:
+    """The middle of those of _THRESHOLDS that score about as well as the best: so few plants can't say more."""
+    f1 = np.array([score.f1 for score in scores])
+    return round(float(np.mean(_THRESHOLDS, where=f1 >= f1.max() - 0.01)), 3)
 
 
 def _check_destination(out: Path, flight: Flight, layers: tuple[Path, ...]) -> None:
@@ -117,7 +126,13 @@ def _first_plan(flight: Flight, marked: MarkedPlants, settings: Settings) -> Pla
         min(network_pixel_for(crop, size_m, pixel_m), spacing_m / 16), pixel_m / MAX_ENLARGEMENT, size_m / 56
     )
     return PlantPlan(
-        crop, size_m, network_pixel_m, shipped_detector(network_pixel_m), PeakRule(Output.PLANT, _THRESHOLD), levels, []
+        crop,
+        size_m,
+        network_pixel_m,
+        shipped_detector(network_pixel_m),
+        PeakRule(Output.PLANT, _THRESHOLDS[0]),
+        levels,
+        [],
     )
 
 
@@ -181,17 +196,14 @@ class _Ground:
             pictures.append(replace(block, judged=judged))
         return pictures
 
-    def score(self, detector: Detector, region: shapely.Geometry) -> Score:
-        """A find counts if it is within half a plant's width of a mark."""
+    def find(self, detector: Detector) -> Centres:
         plan, flight = replace(self.plan, detector=detector), self.flight
-        tolerance = plan.plant_size_m / 2 / flight.scene.grid.mean_pixel_size_m
-        windows = [
-            window
-            for window in self.blocks
-            if shapely.dwithin(region, shapely.box(window.col, window.row, window.col_stop, window.row_stop), tolerance)
-        ]
-        centres = Centres.joined([find_centres(flight.scene, flight.surface, window, plan) for window in windows])
-        found = np.column_stack([centres.rows, centres.cols])
+        return Centres.joined([find_centres(flight.scene, flight.surface, window, plan) for window in self.blocks])
+
+    def score(self, centres: Centres, region: shapely.Geometry, threshold: float) -> Score:
+        """A find counts if it is within half a plant's width of a mark."""
+        tolerance = self.plan.plant_size_m / 2 / self.flight.scene.grid.mean_pixel_size_m
+        found = np.column_stack([centres.rows, centres.cols])[centres.scores > threshold]
         return score_places(found, self.places, tolerance, _inside(region, found), _inside(region, self.places))
 
 
