@@ -105,8 +105,7 @@ class CalibratedCube:
         cube, file_bands = self.recording.cube, self.file_bands[chosen].tolist()
         dark, gain = flat.tables(window, file_bands)
         by_pixel = flat.shape[0] > 1
-        is_dead = np.isnan(gain)
-        bands, rows, cols = np.nonzero(is_dead) if is_dead.any() else np.empty((3, 0), int)
+        bands, rows, cols = np.nonzero(np.isnan(gain)) if np.isnan(gain.max()) else np.empty((3, 0), int)
         stuck = (bands, rows if by_pixel else slice(None), cols)
         values, valid = None, np.empty(window.shape, bool)
         in_one_piece = by_pixel or cube.interleave == "bsq"

@@ -15,7 +15,8 @@ from survey.flight.references import References
 
 MAX_LINES_AVERAGED = 256
 SAMPLE_VALUES = 1_000_000
-CACHED_VALUES = 2_000_000
+# Tables are kept up to this size. Of a large frame, that is only the few bands that are read most.
+CACHED_VALUES, FEW_BANDS = 2_000_000, 6
 # A band needs this share of the best band's white signal; an element, this share of its band's.
 WEAK_BAND, DEAD_ELEMENT = 0.01, 0.2
 MAX_DEAD_IN_BAND = 0.05
@@ -55,20 +56,26 @@ class FlatField:
         return self.references.recordings[0].cube.band_count
 
     def tables(self, window: Window, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The dark level and 1 / (white - dark), (bands, 1 or rows, cols) float32. NaN marks a dead element."""
+        """The dark level and 1 / (white - dark), (bands, 1 or rows, cols). NaN marks a dead element."""
         part = window if self.shape[0] > 1 else Window(0, window.col, 1, window.width)
-        if self.shape[0] > 1 and self.band_count * self.shape[0] * self.shape[1] > CACHED_VALUES:
-            return self._tables(part, bands)
-        in_order = list(bands) == list(range(bands[0], bands[-1] + 1))
-        chosen = slice(bands[0], bands[-1] + 1) if in_order else list(bands)
-        dark, gain = (table[:, *part.within(Window(0, 0, *self.shape))][chosen] for table in _whole_tables(self))
-        return dark, gain
+        rows, cols = part.within(Window(0, 0, *self.shape))
+        fitting_bands = CACHED_VALUES // (self.shape[0] * self.shape[1])
+        if self.shape[0] == 1 or self.band_count <= fitting_bands:
+            in_order = list(bands) == list(range(bands[0], bands[-1] + 1))
+            chosen = slice(bands[0], bands[-1] + 1) if in_order else list(bands)
+            dark, gain = _whole_tables(self, tuple(range(self.band_count)))
+            return dark[chosen, rows, cols], gain[chosen, rows, cols]
+        if len(bands) <= min(fitting_bands, FEW_BANDS):
+            dark, gain = _whole_tables(self, tuple(bands))
+            return dark[:, rows, cols], gain[:, rows, cols]
+        return self._tables(part, bands)
 
     def _tables(self, part: Window, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         white, dark, white_dark = self._levels(part, bands)
-        quality = assess(self)
-        signal = white - white_dark
-        signal[~(signal > quality.least_signal[bands, None, None]) | (white >= quality.white_limit)] = np.nan
+        least, limit = assess(self).least_signal[list(bands), None, None], assess(self).white_limit
+        signal = np.subtract(white, white_dark, dtype=np.float32)
+        if not (signal.min() > least.max() and white.max() < limit):
+            np.copyto(signal, np.nan, where=(signal <= least) | (white >= limit))
         if self.has_counter and part.col == 0 and 0 in bands:
             signal[list(bands).index(0), :, 0] = np.nan
         return dark, np.reciprocal(signal, out=signal)
@@ -77,19 +84,24 @@ class FlatField:
         references = self.references
         dark = self._mean(references.dark, part, bands)
         if not references.white:
-            return dark + 1, dark, dark
+            return dark + np.float32(1), dark, dark
         white_dark = (
             dark if references.white_dark == references.dark else self._mean(references.white_dark, part, bands)
         )
         return self._mean(references.white, part, bands), dark, white_dark
 
+    def _is_frame(self, reference: Recording) -> bool:
+        return (reference.lines, reference.cube.samples) == self.shape and self.shape[0] > 1
+
     def _mean(self, recordings: Sequence[Recording], part: Window, bands: Sequence[int]) -> np.ndarray:
+        if len(recordings) == 1 and self._is_frame(recordings[0]):
+            return recordings[0].cube.read(part, bands)
         shape = (len(bands), *part.shape)
         total = (
             np.zeros(np.roll(shape, -1), np.float32).transpose(2, 0, 1) if self.is_bip else np.zeros(shape, np.float32)
         )
         for one in recordings:
-            if (one.lines, one.cube.samples) == self.shape and self.shape[0] > 1:
+            if self._is_frame(one):
                 total += one.cube.read(part, bands)
             elif one.cube.samples == self.shape[1]:
                 total += _line_mean(one)[bands, None, part.col : part.col_stop]
@@ -121,7 +133,7 @@ def assess(flat: FlatField) -> Quality:
     rows = np.unique((np.arange(count) + 0.5) / count * height // 1).astype(int).tolist()
     parts = [Window(0, 0, height, width)] if len(rows) == height else [Window(row, 0, 1, width) for row in rows]
     white, _, dark = (
-        np.hstack(kind).reshape(len(bands), -1)
+        np.hstack(kind, dtype=np.float32).reshape(len(bands), -1)
         for kind in zip(*(flat._levels(part, bands) for part in parts), strict=True)
     )
     reference = flat.references.recordings[0].cube
@@ -154,8 +166,9 @@ def likely_ceilings(dtype: np.dtype, brightest: float) -> tuple[float, ...]:
 
 
 @lru_cache(maxsize=12)
-def _whole_tables(flat: FlatField) -> tuple[np.ndarray, np.ndarray]:
-    return flat._tables(Window(0, 0, *flat.shape), range(flat.band_count))
+def _whole_tables(flat: FlatField, bands: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    dark, gain = flat._tables(Window(0, 0, *flat.shape), bands)
+    return dark.astype(np.float32, copy=False), gain
 
 
 @lru_cache(maxsize=8)

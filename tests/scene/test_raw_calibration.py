@@ -92,7 +92,9 @@ def test_a_white_from_another_camera_is_refused(tmp_path):
         read(bench(tmp_path, even(600), even(2100, samples=12)))
 
 
-def test_a_snapshot_is_calibrated_by_pixel(tmp_path):
+@pytest.mark.parametrize("cached_values", [10, 1000])
+def test_a_snapshot_is_calibrated_by_pixel(tmp_path, monkeypatch, cached_values):
+    monkeypatch.setattr("survey.scene.flat_field.CACHED_VALUES", cached_values)
     light = np.outer([0.6, 0.9, 1, 0.9, 0.6], np.ones(10))
     raw, white = (np.tile(100 + count * light, (4, 1, 1)).astype(np.uint16) for count in (500, 2000))
     assert read(bench(tmp_path, raw, white, even(100, lines=5)))[0] == pytest.approx(0.25)
