@@ -18,7 +18,7 @@ def sum_spectra(
     """
     band_count = len(scene.bands)
     sums = np.zeros((sum(counts) + 1, band_count + 1))
-    for chunk in chunks(scene, window, band_count, step):
+    for chunk in chunks(scene, window.intersection(scene.grid.reduced(step).window), band_count, step):
         inside = chunk.within(window)
         if not regions[inside].any():
             continue

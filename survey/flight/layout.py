@@ -29,16 +29,22 @@ class Layout:
 
     def read(self, window: Window, bands: Sequence[int]) -> np.ndarray:
         """(bands, rows, cols) in native byte order. Memory keeps the file's own order, so nothing is transposed."""
-        out = empty_like_file(self.strides, len(bands), window, self.dtype.newbyteorder("="))
+        shape, corner = (len(bands), *window.shape), self._corner(window)
         with open_pixels(self.path) as file:
+            is_dense = np.prod(shape) * self.dtype.itemsize >= 0.9 * self._length(shape)
+            is_usable = self.dtype.isnative and not corner % self.dtype.itemsize and all(shape)
+            if is_usable and is_dense and list(bands) == list(range(len(bands))):
+                # Whole lines need no copy at all.
+                return self._mapped(file, corner, shape)
+            out = empty_like_file(self.strides, len(bands), window, self.dtype.newbyteorder("="))
             self.read_into(file, window, bands, out)
         return out
 
     def read_into(self, file: BufferedReader, window: Window, bands: Sequence[int], out: np.ndarray) -> None:
-        band_stride, row_stride, col_stride = self.strides
+        band_stride, row_stride, _ = self.strides
         if out.size == 0:
             return
-        corner = self.offset + window.row * row_stride + window.col * col_stride
+        corner = self._corner(window)
         if self.dtype.isnative and out.strides[1:] == self.strides[1:] and out[0].flags.c_contiguous:
             for band, plane in zip(bands, out, strict=True):
                 _fill(plane, file, corner + band * band_stride)
@@ -56,17 +62,21 @@ class Layout:
             for index, band, count in runs:
                 out[index : index + count, row : row + slab_rows] = slab[band - first : band - first + count]
 
+    def _corner(self, window: Window) -> int:
+        return self.offset + window.row * self.strides[1] + window.col * self.strides[2]
+
+    def _length(self, shape: tuple[int, int, int]) -> int:
+        """The bytes from the first value of such a block to the end of its last."""
+        spans = ((count - 1) * stride for count, stride in zip(shape, self.strides, strict=True))
+        return sum(spans) + self.dtype.itemsize
+
     def _mapped(self, file: BufferedReader, start: int, shape: tuple[int, int, int]) -> np.ndarray:
         """An array over part of the file, which stays mapped only while the array lives."""
-        length = sum((count - 1) * stride for count, stride in zip(shape, self.strides, strict=True))
+        length = self._length(shape)
         if length < SHORT_BYTES:
-            return np.ndarray(
-                shape, self.dtype, _fill(np.empty(length + self.dtype.itemsize, "u1"), file, start), 0, self.strides
-            )
+            return np.ndarray(shape, self.dtype, _fill(np.empty(length, "u1"), file, start), 0, self.strides)
         lead = start % mmap.ALLOCATIONGRANULARITY
-        mapping = mmap.mmap(
-            file.fileno(), lead + length + self.dtype.itemsize, offset=start - lead, access=mmap.ACCESS_READ
-        )
+        mapping = mmap.mmap(file.fileno(), lead + length, offset=start - lead, access=mmap.ACCESS_COPY)
         return np.ndarray(shape, self.dtype, mapping, lead, self.strides)
 
 

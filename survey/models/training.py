@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from survey.core.bands import Bands
 from survey.core.errors import InputError
 from survey.flight.settings import LabelSettings
 from survey.models.baseline import one_index_baseline
@@ -16,7 +17,7 @@ from survey.models.recipes import RECIPE_NAMES, auto, load_recipe
 from survey.models.study import Dataset, Study, matching_classifiers
 from survey.models.validation import Chooser, Trial
 
-__all__ = ["Dataset", "check_recipe", "fit"]
+__all__ = ["Dataset", "check_recipe", "fit", "needs_only_means"]
 
 _MAX_FIELDS = 12
 
@@ -64,6 +65,11 @@ def fit(
         validation=validation,
     )
     return Model(description, {"classifier": fitted.graph, **({"encoder": fitted.encoder()} if fitted.encoder else {})})
+
+
+def needs_only_means(recipe: str, bands: Bands) -> bool:
+    """Whether a quick fit can do without pixels. A quick `auto` looks at them only in colour pictures."""
+    return len(bands) > 3 if recipe == "auto" else load_recipe(recipe).reads == "mean"
 
 
 def check_recipe(recipe: str, classifier: str | None = None) -> None:

@@ -76,14 +76,14 @@ class FieldLabels:
         plant = self.reviewed.loc[self._is_this_flight & self.reviewed["problem"].isin(["", RARE]), "plant"]
         return np.isin(np.arange(len(self.gatherer.ids)), plant)
 
-    def dataset(self, keep_rare: bool = False) -> Dataset:
+    def dataset(self, keep_rare: bool = False, means_only: bool = False) -> Dataset:
         rows = self.reviewed
         if keep_rare:
             rows = rows.assign(problem=rows["problem"].mask((rows["problem"] == RARE) & (rows["plant"] >= 0), ""))
         if not (rows["problem"] == "").any():
             reasons = " ".join([*self.gatherer.notes, *label_review.left_out_notes(rows)]) or "Fill in `label`."
             raise InputError(self.source, "none of its labels can be tied to a plant", reasons)
-        return training_dataset(rows, self.gatherer.flight, self.settings, self.source)
+        return training_dataset(rows, self.gatherer.flight, self.settings, self.source, means_only)
 
     def refuse_without_healthy(self) -> None:
         """A few sick plants marked in QGIS are a start, and no reason to refuse a flight."""

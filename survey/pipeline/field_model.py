@@ -6,7 +6,7 @@ from pathlib import Path
 from survey.core.errors import InputError
 from survey.flight.settings import Settings
 from survey.models.model import Model, Predictor
-from survey.models.training import fit
+from survey.models.training import fit, needs_only_means
 from survey.pipeline.field_labels import FieldLabels
 from survey.pipeline.field_record import FieldRecord
 from survey.pipeline.measured import MeasuredField
@@ -51,7 +51,10 @@ def choose_model(
     last = _last_model(previous, measured)
     if labels.shortfall or (last.predictor is not None and not labels.has_new):
         return last
-    model = fit(labels.dataset(), settings.labels, settings.recipe, settings.classifier, quick=True)
+    means_only = needs_only_means(settings.recipe, measured.bands)
+    model = fit(
+        labels.dataset(means_only=means_only), settings.labels, settings.recipe, settings.classifier, quick=True
+    )
     if not model.better_than_chance:
         note = (
             f"The model trained on these labels validates no better than chance (AUC {_auc(model):.2f} on ground that "

@@ -45,7 +45,9 @@ def with_pixel_source(
     return reviewed.assign(plant=plant, is_stored=is_stored, problem=reviewed["problem"].mask(is_unusable, NO_PIXELS))
 
 
-def training_dataset(sourced: pd.DataFrame, flight: ThisFlight, settings: LabelSettings, source: str) -> Dataset:
+def training_dataset(
+    sourced: pd.DataFrame, flight: ThisFlight, settings: LabelSettings, source: str, means_only: bool
+) -> Dataset:
     measured = flight.measured
     rows = sourced[sourced["problem"] == ""]
     weights = _weights(rows, len(measured.plants))
@@ -64,7 +66,7 @@ def training_dataset(sourced: pd.DataFrame, flight: ThisFlight, settings: LabelS
     rows, xy_m = rows.iloc[order], xy_m[order]
     blocks = np.append(measured.plants["block"].to_numpy(object), "")[rows["plant"]]
     return Dataset(
-        samples=_samples(rows, flight),
+        samples=_samples(rows, flight, means_only),
         labels=_class_names(rows["label"], settings),
         groups=[f"ground {number}" for number in ground_blocks(xy_m, rows["plant_id"].to_numpy())],
         columns={
@@ -108,9 +110,9 @@ def _weights(rows: pd.DataFrame, plant_count: int) -> np.ndarray | None:
     return None if (weights == 1).all() else weights.to_numpy()
 
 
-def _samples(rows: pd.DataFrame, flight: ThisFlight) -> list[Sample]:
+def _samples(rows: pd.DataFrame, flight: ThisFlight, means_only: bool) -> list[Sample]:
     measured = flight.measured
-    if not rows["is_stored"].any():
+    if not means_only and not rows["is_stored"].any():
         crowns = measured.samples(rows["plant"].to_numpy())
         return [replace(crown, name=name) for crown, name in zip(crowns, rows["plant_id"], strict=True)]
     # All as lone spectra, or a recipe could tell the flights apart by whether they have pixels.
@@ -118,8 +120,9 @@ def _samples(rows: pd.DataFrame, flight: ThisFlight) -> list[Sample]:
         stored if is_stored else measured.spectra[plant].astype(np.float32)
         for stored, is_stored, plant in zip(rows["spectrum"], rows["is_stored"], rows["plant"], strict=True)
     ]
+    names = rows["plant_id"] + " " + rows["date"] if rows["is_stored"].any() else rows["plant_id"]
     one_pixel, zones = np.ones((1, 1), bool), np.full((1, 1), MIDDLE, np.uint8)
     return [
         Sample(spectrum[None, None], one_pixel, spectrum, measured.bands, name, seed, measured.pixel_size_m, zones)
-        for seed, (spectrum, name) in enumerate(zip(spectra, rows["plant_id"] + " " + rows["date"], strict=True))
+        for seed, (spectrum, name) in enumerate(zip(spectra, names, strict=True))
     ]

@@ -2,8 +2,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from affine import Affine
 
-from survey.core.grid import Window
+from survey.core.grid import Grid, Window
 from survey.features.sums import means, sum_spectra
 from survey.scene.base import Patch
 
@@ -16,6 +17,10 @@ class ArrayScene:
     valid: np.ndarray
     bands = range(3)
     block_shape = (4, 4)
+
+    @property
+    def grid(self):
+        return Grid(*self.valid.shape, Affine.identity(), "EPSG:32647")
 
     def read(self, window, bands=None):
         inside = window.within(Window(0, 0, *self.valid.shape))

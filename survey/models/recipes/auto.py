@@ -18,7 +18,11 @@ def choose(study: Study, trial: Trial) -> Candidate:
 def _suitable(study: Study) -> list[Recipe]:
     suitable = []
     for recipe in map(load_recipe, RECIPE_MODULES):
-        if objection := recipe.objection(study) or recipe.auto_objection(study):
+        objection = recipe.objection(study)
+        if not objection or (study.quick and not study.has_images):
+            # A run may have left the pixels unread because it would not try the recipe anyway.
+            objection = recipe.auto_objection(study) or objection
+        if objection:
             study.note(f"auto did not try {recipe.name}: {objection.rstrip('.')}.")
         else:
             suitable.append(recipe)

@@ -106,6 +106,6 @@ RECIPE = Recipe(
     "image",
     _rows,
     _choose,
-    auto_objection=lambda study: needs_images(study) or not_in_a_run(study),
+    auto_objection=lambda study: not_in_a_run(study) or needs_images(study),
     describe=_describe,
 )
