@@ -67,7 +67,7 @@ def match_bands(wanted: Bands, offered: Bands, source: str) -> BandMatch:
             ", ..." if len(missing_nm) > 6 else ""
         )
         cause = (
-            f"its {len(offered)} bands from {centres_nm[0]:g} to {centres_nm[-1]:g} nm cannot supply "
+            f"the {len(offered)} bands at hand, from {centres_nm[0]:g} to {centres_nm[-1]:g} nm, cannot supply "
             f"{len(missing_nm)} of the model's {len(wanted)} wavelengths ({listed} nm)"
         )
         raise InputError(source, cause, _REMEDY)
