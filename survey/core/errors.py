@@ -16,8 +16,19 @@ class InputError(SurveyError):
         self.source, self.cause, self.remedy = str(source), cause, remedy
 
     def __str__(self) -> str:
-        return f"{self.source}: {self.cause.rstrip('.')}.\n{self.remedy}"
+        return printable(f"{self.source}: {self.cause.rstrip('.')}.\n{self.remedy}")
 
 
 class OtherFieldError(InputError):
     """An earlier output whose plants are not this flight's."""
+
+
+def printable(text: str) -> str:
+    """Text that can be written anywhere: a file's name may hold bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def require_utf8(path: PathLike[str]) -> None:
+    """GDAL opens no other path."""
+    if printable(str(path)) != str(path):
+        raise InputError(path, "its path has a letter in an old encoding, not UTF-8", "Rename the file or its folder.")

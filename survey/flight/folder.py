@@ -15,8 +15,8 @@ VECTOR_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
 
 _STRAY_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
 _SKIPPED_FOLDERS = {
-    "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found", "thumbnails", "thumbs",
-    "survey-output", "truth", "orthophoto_tiles", "dsm_tiles", "dtm_tiles", "google_tiles", "opensfm",
+    "__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found", "thumbnails",
+    "thumbs", "survey-output", "truth", "orthophoto_tiles", "dsm_tiles", "dtm_tiles", "google_tiles", "opensfm",
 }  # fmt: skip
 _THUMBNAIL_WORDS = {"thumb", "thumbs", "thumbnail", "thumbnails"}
 _REFERENCE = re.compile(
@@ -40,10 +40,10 @@ def list_files(folder: Path, depth: int = MAX_DEPTH) -> list[Path]:
         visited.add(real)
         try:
             entries = [entry for entry in os.scandir(current) if not is_stray(entry.name)]
-            if level and _is_output({entry.name for entry in entries}):
+            if level and is_output(current):
                 continue
             files += [Path(entry.path) for entry in entries if entry.is_file()]
-            folders = [entry for entry in entries if entry.is_dir() and entry.name.lower() not in _SKIPPED_FOLDERS]
+            folders = [entry for entry in entries if entry.is_dir() and not is_skipped_folder(entry.name)]
         except OSError as error:
             cause = f"the folder cannot be read ({error.strerror})"
             raise InputError(current, cause, "Check its path and permissions.") from None
@@ -88,5 +88,12 @@ def find_beside(folder: Path, names: Iterable[str]) -> Path | None:
     return None
 
 
-def _is_output(names: set[str]) -> bool:
-    return "run.json" in names and not names.isdisjoint({"plants.geojson", "anomaly.tif"})
+def is_output(folder: Path) -> bool:
+    """Whether a run wrote this folder. Other programs write a run.json too."""
+    record, *maps = (os.path.lexists(folder / name) for name in ("run.json", "plants.geojson", "anomaly.tif"))
+    return record and any(maps)
+
+
+def is_skipped_folder(name: str) -> bool:
+    """Whether a folder is hidden, or is the operating system's, a file server's or a program's by-product."""
+    return name.startswith(".") or name.lower() in _SKIPPED_FOLDERS

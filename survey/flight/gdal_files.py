@@ -21,7 +21,7 @@ from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
-from survey.core.errors import InputError
+from survey.core.errors import InputError, require_utf8
 from survey.core.grid import Window
 
 DRIVERS = (
@@ -73,6 +73,7 @@ def prepare_gdal() -> _Complaints:
 @contextmanager
 def guarded(path: Path) -> Iterator[None]:
     """The surroundings for every GDAL call on a user's file. A failure or a sign of damage is bad input."""
+    require_utf8(path)
     local = prepare_gdal().local
     outer, local.heard = getattr(local, "heard", None), []
     try:

@@ -14,13 +14,13 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from survey.core.errors import InputError, SurveyError
+from survey.core.errors import InputError, SurveyError, printable
 from survey.core.files import whole_file
 from survey.core.version import __version__
 from survey.flight.settings import Settings, load_settings
 from survey.maps.text import render
 from survey.pipeline.batch_flights import find_flights, flight_files, minutes_since_change
-from survey.pipeline.batch_state import Memory, State, earlier_flight
+from survey.pipeline.batch_state import STATE_FILE, Memory, State, earlier_flight
 from survey.pipeline.isolate import Failure, Isolated
 from survey.pipeline.publish import EDITABLE_FILES, RECORD, make_folder
 from survey.pipeline.stamps import file_stamps, stamp
@@ -119,9 +119,11 @@ class _Night:
             memory = self.state.flights.setdefault(name, Memory())
             try:
                 found = self._place(name, path, memory)
-            except (InputError, OSError) as error:
-                self._log(name, "wb")
-                found = self._failed(name, memory, Failure(str(error), lasting=False), "")
+            except Exception as error:
+                # Whatever is wrong with one flight, the others go on.
+                with suppress(OSError):
+                    self._log(name, "wb")
+                found = self._failed(name, memory, Failure(printable(str(error)), lasting=False), "")
             if isinstance(found, FlightOutcome):
                 yield found
             elif memory.place is not None:
@@ -130,6 +132,8 @@ class _Night:
             yield self._map(name, paths[name], settings, self.state.flights[name])
 
     def _place(self, name: str, path: Path, memory: Memory) -> Settings | FlightOutcome:
+        if name.casefold() in (SUMMARY_FILE, INDEX_FILE, STATE_FILE):
+            raise InputError(path, "its maps would take the name of one of the batch's own files", "Rename it.")
         if minutes_since_change(path, time.time()) < self.settle_minutes:
             reason = f"A file changed in the last {self.settle_minutes:g} minutes, so it may still be arriving."
             return self._outcome(name, "waiting", reason, memory)

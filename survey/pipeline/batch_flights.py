@@ -5,12 +5,11 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from survey.core.errors import InputError
+from survey.core.errors import InputError, printable
 from survey.flight.dates import date_in_text
-from survey.flight.folder import is_stray, list_files
+from survey.flight.folder import is_output, is_skipped_folder, is_stray, list_files
 from survey.flight.settings import settings_file
 from survey.pipeline.batch_state import STATE_FILE
-from survey.pipeline.publish import RECORD
 
 MOSAIC_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".hdr")
 SIDECAR_STEMS = ("scouting", "boundary")
@@ -28,7 +27,8 @@ def find_flights(root: Path, out: Path) -> dict[str, Path]:
         flights |= {path.relative_to(root).as_posix(): path for path in _dated_flights(folder) or [folder]}
     files = [path for path in entries if path.is_file() and path.suffix.lower() in MOSAIC_SUFFIXES]
     stems = Counter([*flights, *(path.stem for path in files)])
-    return flights | {path.stem if stems[path.stem] == 1 else path.name: path for path in files}
+    flights |= {path.stem if stems[path.stem] == 1 else path.name: path for path in files}
+    return {printable(name): path for name, path in flights.items()}
 
 
 def flight_files(flight: Path) -> list[Path]:
@@ -45,11 +45,12 @@ def minutes_since_change(flight: Path, now_s: float) -> float:
 
 
 def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not is_stray(path.name) and path.name != "lost+found")
+    paths = sorted(folder.iterdir())
+    return [path for path in paths if not (is_skipped_folder if path.is_dir() else is_stray)(path.name)]
 
 
 def _is_output(path: Path) -> bool:
-    return path.name == "survey-output" or any(os.path.lexists(path / name) for name in (RECORD, STATE_FILE))
+    return is_output(path) or os.path.lexists(path / STATE_FILE)
 
 
 def _dated_flights(folder: Path) -> list[Path]:

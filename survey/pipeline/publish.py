@@ -15,7 +15,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from survey.core.errors import InputError, SurveyError
+from survey.core.errors import InputError, SurveyError, require_utf8
 from survey.core.files import flush_to_disk
 
 RECORD = "run.json"
@@ -167,6 +167,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 def make_folder(folder: Path, out: Path) -> None:
     """Make `folder` on behalf of the output folder `out`, or say why nothing can be written there."""
+    require_utf8(out)
     if out.exists() and not out.is_dir():
         raise InputError(out, "this is a file, not a folder", "Give a folder as --out.")
     try:

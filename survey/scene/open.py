@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from survey.core.errors import InputError
+from survey.core.errors import InputError, require_utf8
 from survey.flight.companions import find_companion, read_boundary
 from survey.flight.dates import date_in_text
 from survey.flight.envi import header_of
@@ -60,6 +60,7 @@ def open_flight(path: Path, settings: Settings, align: bool = True) -> Flight:
     path = Path(os.path.abspath(path))  # noqa: PTH100 (resolving a link would lose the flight's name and sidecars)
     if not path.is_dir() and not path.is_file():
         raise InputError(path, "there is no such folder or file", "Give a flight's folder, or its mosaic file.")
+    require_utf8(path)
     notes = Notes()
     if path.is_dir():
         folder, files = path, list_files(path)

@@ -52,6 +52,21 @@ def test_a_night_maps_what_is_new_and_explains_what_is_not(survey_command, tmp_p
     assert record_of(out / "good")["settings"]["scout"] == 7
 
 
+def test_odd_names_in_the_root_neither_hide_a_flight_nor_stop_the_batch(tmp_path):
+    root = tmp_path / "flights"
+    first = small_orchard(root / "Green Thumb Farm")
+    (shutil.copytree(first, root / "logged") / "run.json").write_text('{"pilot": "A"}')
+    for name in ("@eaDir", "System Volume Information", "index.html"):
+        (root / name).mkdir()
+    expected = {"Green Thumb Farm": "mapped", "logged": "mapped", "index.html": "failed"}
+    if sys.platform == "linux":
+        shutil.copytree(first, root / os.fsdecode(b"caf\xe9"))
+        expected["caf\\udce9"] = "failed"
+    result = survey.batch(root, tmp_path / "maps", settle_minutes=0)
+    assert statuses(result) == expected
+    assert all("Rename" in outcome.reason for outcome in result.flights if outcome.status == "failed")
+
+
 def test_flights_of_a_field_are_chained_by_date_and_share_its_model(tmp_path):
     root, out = tmp_path / "flights", tmp_path / "maps"
     small_orchard(root / "a later", day=20, scouted=0, shift_m=(1.0, 0.5), **LABELLED)
