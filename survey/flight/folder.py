@@ -18,6 +18,7 @@ _SKIPPED_FOLDERS = {
     "__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found", "thumbnails",
     "thumbs", "survey-output", "truth", "orthophoto_tiles", "dsm_tiles", "dtm_tiles", "google_tiles", "opensfm",
 }  # fmt: skip
+_OUTPUT_RASTERS = {"anomaly.tif", "disease_probability.tif", "true_colour.tif"}
 _THUMBNAIL_WORDS = {"thumb", "thumbs", "thumbnail", "thumbnails"}
 _REFERENCE = re.compile(
     r"(?:^| )(?P<kind>white ?dark|white|dark|black) ?"
@@ -40,8 +41,9 @@ def list_files(folder: Path, depth: int = MAX_DEPTH) -> list[Path]:
         visited.add(real)
         try:
             entries = [entry for entry in os.scandir(current) if not is_stray(entry.name)]
-            if level and is_output(current):
-                continue
+            if is_output(current):
+                # A mosaic may have been mapped into its own folder.
+                entries = [] if level else [entry for entry in entries if entry.name not in _OUTPUT_RASTERS]
             files += [Path(entry.path) for entry in entries if entry.is_file()]
             folders = [entry for entry in entries if entry.is_dir() and not is_skipped_folder(entry.name)]
         except OSError as error:
