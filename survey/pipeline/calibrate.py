@@ -122,7 +122,7 @@ def _write(source: _Source, path: Path) -> None:
     is_bytes = first.stored.dtype == np.uint8
     needed = height * width * count * (1 if is_bytes else 4)
     if needed > (free := shutil.disk_usage(path.parent).free):
-        raise SurveyError(f"{path.parent}: the mosaic needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free.")
+        raise SurveyError(f"{path.parent}: the mosaic needs {needed / 1e6:,.1f} MB, and {free / 1e6:,.1f} MB is free.")
     side = 256 if count <= 128 and max(height, width) > 128 else 128 if count <= 512 else 64
     profile: dict[str, Any] = {"dtype": "uint8"} if is_bytes else {"dtype": "float32", "nodata": np.nan}
     profile |= {"crs": source.grid.crs, "transform": source.grid.transform} if source.grid else {}

@@ -141,6 +141,12 @@ def open_output(path: Path) -> Iterator[OutputFolder]:
                 f"{path}: there is no space left on this disk. Any earlier output is unchanged.\n"
                 "Free some space and run again: finished tiles are kept."
             ) from error
+        # A flight's own files fail as InputError, so this was a write. GDAL does not pass on the system's reason.
+        if type(error).__module__.startswith(("rasterio", "pyogrio")):
+            raise SurveyError(
+                f"{path}: the maps could not be written ({error}). Any earlier output is unchanged.\n"
+                "Check the disk's free space, quota and limit on file sizes, and run again."
+            ) from error
         raise
     finally:
         if not resumable:

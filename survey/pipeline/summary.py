@@ -9,7 +9,9 @@ def summary_lines(result: RunResult) -> list[str]:
         f"{counts[name]:,} {name}" for name in ("plants", "fronds", "gaps") if counts.get(name) or name == "plants"
     ]
     lines = [f"{record['flight']}: {', '.join(found)}."]
-    if record["recipe"]:
+    if not counts["plants"]:
+        lines.append("No plant was found. Check the boundary, if any, or give --crop and --plant-size.")
+    elif record["recipe"]:
         likely = counts["likely_diseased"]
         origin = "trained on the labels" if record["trained"] else "a saved model"
         lines.append(f"Disease is more likely than not in {likely:,} plants ({record['recipe']}, {origin}).")

@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 
 import pytest
+from pyogrio.errors import DataSourceError
 from runs import assert_same_maps, contents, small_orchard
 
 import survey
@@ -97,3 +98,15 @@ def test_a_full_disk_is_named_and_the_run_resumes_from_its_tiles(tmp_path, monke
     survey.run(flight, out, tile_size=100)
     assert len(outlined) == 1
     assert_same_maps(out, tmp_path / "reference")
+
+
+def test_a_write_that_gdal_fails_on_a_disk_with_room_is_explained(tmp_path):
+    with pytest.raises(survey.SurveyError, match="quota"), open_output(tmp_path / "out"):
+        raise DataSourceError("Failed to commit transaction")
+
+
+def test_maps_written_beside_their_mosaic_are_not_taken_for_imagery(tmp_path):
+    flight = small_orchard(tmp_path / "flight")
+    first = survey.run(flight / "ortho.tif", flight)
+    again = survey.run(flight, tmp_path / "out")
+    assert again.record["inputs"]["files"] == first.record["inputs"]["files"]
