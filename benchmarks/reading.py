@@ -40,7 +40,7 @@ def write_cube(folder: Path, height: int, layout: dict) -> None:
     with rasterio.open(path, "w", width=WIDTH, height=height, count=BANDS, dtype="uint16", **place, **layout) as cube:
         piece = block if "tiled" in layout else block.reshape(BANDS, -1, WIDTH)
         for at in Window(0, 0, height, WIDTH).split(*piece.shape[1:]) if layout["driver"] == "GTiff" else ():
-            cube.write(piece, window=((at.row, at.row_stop), (at.col, at.col_stop)))
+            cube.write(piece, window=at.ranges)
     if layout["driver"] == "ENVI":
         # Noise is the same in any interleave.
         with path.open("wb") as file:

@@ -3,7 +3,7 @@
 import numpy as np
 from pyproj import Geod
 
-from survey.core.grid import Window
+from survey.core.grid import LONLAT, Window, reproject
 from survey.flight.folder import list_files
 from survey.flight.settings import load_settings
 from survey.scene.raw import open_raw
@@ -56,7 +56,7 @@ def open_folder(folder, align=True, **sections):
 
 def read_at(scene, east_m, north_m, site=SITE):
     """The spectrum at a place, or None where there is none."""
-    rows, cols = scene.grid.from_lonlat(*lonlat(east_m, north_m, site))
+    rows, cols = scene.grid.from_world(*reproject(LONLAT, scene.grid.crs, *lonlat(east_m, north_m, site)))
     window = Window(int(np.floor(rows[0])), int(np.floor(cols[0])), 1, 1)
     patch = scene.read(window)
     return patch.reflectance()[:, 0, 0] if patch.valid.all() else None

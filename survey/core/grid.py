@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from affine import Affine
@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike
 from pyproj import Geod, Transformer
 
 LONLAT = "EPSG:4326"
+# Along the equator, and nearly along any meridian.
+METRES_PER_DEGREE = 111_320.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,16 @@ class Window:
     @property
     def is_empty(self) -> bool:
         return self.height <= 0 or self.width <= 0
+
+    @property
+    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """As rasterio takes a window."""
+        return (self.row, self.row_stop), (self.col, self.col_stop)
+
+    @property
+    def corners(self) -> tuple[list[int], list[int]]:
+        """The rows and the columns of its corners, in order round it."""
+        return [self.row, self.row, self.row_stop, self.row_stop], [self.col, self.col_stop, self.col_stop, self.col]
 
     def padded(self, pixels: int) -> Window:
         return Window(self.row - pixels, self.col - pixels, self.height + 2 * pixels, self.width + 2 * pixels)
@@ -90,18 +102,25 @@ class Grid:
 
     def to_world(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Pixel coordinates as x and y in the grid's CRS."""
-        return _apply(self.transform, cols, rows)
+        return self.transform @ (np.asarray(cols, float), np.asarray(rows, float))
 
     def from_world(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """x and y in the grid's CRS as rows and columns."""
-        cols, rows = _apply(~self.transform, x, y)
+        cols, rows = ~self.transform @ (np.asarray(x, float), np.asarray(y, float))
         return rows, cols
 
     def to_lonlat(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         return reproject(self.crs, LONLAT, *self.to_world(rows, cols))
 
-    def from_lonlat(self, lon: ArrayLike, lat: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        return self.from_world(*reproject(LONLAT, self.crs, lon, lat))
+    @property
+    def world_corners(self) -> np.ndarray:
+        """(4, 2) x and y, in order round the grid."""
+        return np.column_stack(self.to_world(*self.window.corners))
+
+    @property
+    def centre_lonlat(self) -> tuple[float, float]:
+        lon, lat = self.to_lonlat(self.height / 2, self.width / 2)
+        return float(lon), float(lat)
 
     @cached_property
     def pixel_size_m(self) -> tuple[float, float]:
@@ -119,8 +138,8 @@ class Grid:
     @cached_property
     def ground_crs(self) -> str:
         """A CRS in true ground metres, east and north of the grid's centre."""
-        lon, lat = self.to_lonlat([self.height / 2], [self.width / 2])
-        return f"+proj=tmerc +lon_0={lon[0]:.6f} +lat_0={lat[0]:.6f} +k=1 +datum=WGS84 +units=m +type=crs"
+        lon, lat = self.centre_lonlat
+        return f"+proj=tmerc +lon_0={lon:.6f} +lat_0={lat:.6f} +k=1 +datum=WGS84 +units=m +type=crs"
 
     def lonlat_to_ground_m(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
         """(n, 2) easting and northing in `ground_crs`."""
@@ -129,11 +148,10 @@ class Grid:
 
 def reproject(source_crs: str, target_crs: str, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Points from one CRS to another, always as x (or longitude) then y."""
-    transformer = Transformer.from_crs(source_crs, target_crs, always_xy=True)
-    new_x, new_y = transformer.transform(np.asarray(x, float), np.asarray(y, float))
+    new_x, new_y = _transformer(source_crs, target_crs).transform(np.asarray(x, float), np.asarray(y, float))
     return np.asarray(new_x).reshape(np.shape(x)), np.asarray(new_y).reshape(np.shape(y))
 
 
-def _apply(transform: Affine, first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    u, v = np.asarray(first, float), np.asarray(second, float)
-    return transform.a * u + transform.b * v + transform.c, transform.d * u + transform.e * v + transform.f
+@lru_cache(32)
+def _transformer(source_crs: str, target_crs: str) -> Transformer:
+    return Transformer.from_crs(source_crs, target_crs, always_xy=True)

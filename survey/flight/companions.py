@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from survey.core.errors import InputError
-from survey.core.grid import Grid
+from survey.core.grid import LONLAT, Grid
 from survey.flight.folder import VECTOR_SUFFIXES
-from survey.flight.raster import grid_corners
 from survey.flight.text import listed, words
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ def read_boundary(path: Path, grid: Grid) -> GeoDataFrame:
     if not blocks:
         raise InputError(path, "it holds no polygon", "Draw each block as a polygon, or remove the file.")
     shapes = [shapely.union_all(parts) for parts in blocks.values()]
-    if not shapely.intersects(shapes, shapely.Polygon(grid_corners(grid))).any():
+    if not shapely.intersects(shapes, shapely.Polygon(grid.world_corners)).any():
         raise _elsewhere_error(layer, grid, path)
     return gpd.GeoDataFrame({"block": list(blocks)}, geometry=shapes, crs=grid.crs)
 
@@ -83,9 +82,9 @@ def _block_names(layer: GeoDataFrame) -> list[str]:
 
 
 def _elsewhere_error(layer: GeoDataFrame, grid: Grid, path: Path) -> InputError:
-    west, south, east, north = layer.to_crs("EPSG:4326").total_bounds
+    west, south, east, north = layer.to_crs(LONLAT).total_bounds
     x, y = (west + east) / 2, (south + north) / 2
-    lon, lat = (float(value) for value in grid.to_lonlat(grid.height / 2, grid.width / 2))
+    lon, lat = grid.centre_lonlat
     cause = f"it lies at longitude {x:.4f}, latitude {y:.4f}, off the imagery at {lon:.4f}, {lat:.4f}"
     if abs(x - lat) + abs(y - lon) < 0.1 < abs(x - lon) + abs(y - lat):
         return InputError(path, f"{cause}: latitude and longitude are swapped", "Write longitude first.")

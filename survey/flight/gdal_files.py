@@ -129,11 +129,11 @@ class GdalPixels:
     def read(self, window: Window, bands: Sequence[int]) -> np.ndarray:
         with guarded(self.path):
             dataset = self.open_files.open(self.path, self.vrt)
-            return dataset.read([int(band) + 1 for band in bands], window=_ranges(window))
+            return dataset.read([int(band) + 1 for band in bands], window=window.ranges)
 
     def read_mask(self, window: Window) -> np.ndarray:
         with guarded(self.path):
-            return self.open_files.open(self.path, self.vrt).read_masks(1, window=_ranges(window)) > 0
+            return self.open_files.open(self.path, self.vrt).read_masks(1, window=window.ranges) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +144,3 @@ class MaskFile:
 
     def read_mask(self, window: Window) -> np.ndarray:
         return self.pixels.read(window, [0])[0] > 0
-
-
-def _ranges(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
-    return (window.row, window.row_stop), (window.col, window.col_stop)

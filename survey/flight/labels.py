@@ -8,13 +8,12 @@ import pandas as pd
 import shapely
 
 from survey.core.errors import InputError
-from survey.core.grid import LONLAT, Grid, reproject
+from survey.core.grid import LONLAT, METRES_PER_DEGREE, Grid, reproject
 from survey.flight.tables import numbers, read_table
 from survey.flight.vectors import read_vectors
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 ALIASES = {"labels": "label", "accuracy": "accuracy_m", "x": "lon", "easting": "lon", "y": "lat", "northing": "lat"}
-METRES_PER_DEGREE = 111_320.0
 
 
 def read_labels(path: Path, grid: Grid) -> gpd.GeoDataFrame:
@@ -57,11 +56,11 @@ def refuse_if_all_elsewhere(labels: gpd.GeoDataFrame, path: Path, grid: Grid) ->
         return
     if _on_grid(grid, *reproject(LONLAT, grid.crs, lat, lon)).any():
         raise InputError(path, "latitude and longitude are swapped", "Exchange the `lon` and `lat` headings.")
-    centre_lon, centre_lat = grid.to_lonlat([grid.height / 2], [grid.width / 2])
+    centre_lon, centre_lat = grid.centre_lonlat
     raise InputError(
         path,
         f"all {len(placed)} labels lie outside the flight: the first is at lon {lon[0]:.5f}, lat {lat[0]:.5f}, "
-        f"and the flight at lon {centre_lon[0]:.5f}, lat {centre_lat[0]:.5f}",
+        f"and the flight at lon {centre_lon:.5f}, lat {centre_lat:.5f}",
         "Check that they are this field's labels, in WGS 84 decimal degrees.",
     )
 

@@ -97,8 +97,3 @@ class Raster:
         if self.mask is not None:
             shown &= self.mask.read_mask(window)
         return stored, shown
-
-
-def grid_corners(grid: Grid) -> np.ndarray:
-    """(4, 2) x and y of a grid's corners, in order round it."""
-    return np.column_stack(grid.to_world([0, 0, grid.height, grid.height], [0, grid.width, grid.width, 0]))

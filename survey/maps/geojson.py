@@ -11,12 +11,10 @@ import numpy as np
 import orjson
 import pandas as pd
 import shapely
-from pyproj import Transformer
 
-from survey.core.grid import LONLAT, Grid
+from survey.core.grid import LONLAT, METRES_PER_DEGREE, Grid, reproject
 from survey.maps.ground import polygons_of, repaired
 
-_METRES_PER_DEGREE = 111_320.0
 _FEATURES_AT_ONCE = 2_000
 
 
@@ -25,7 +23,7 @@ class GeoJsonWriter:
 
     def __init__(self, file: BinaryIO, grid: Grid) -> None:
         self._file = file
-        self._to_lonlat = Transformer.from_crs(grid.crs, LONLAT, always_xy=True)
+        self._crs = grid.crs
         self._decimals = _lonlat_decimals(grid)
         self._separator = b"\n"
 
@@ -45,7 +43,7 @@ class GeoJsonWriter:
             self._separator = b",\n"
 
     def _lonlat(self, xy: np.ndarray) -> np.ndarray:
-        lon, lat = self._to_lonlat.transform(xy[:, 0], xy[:, 1])
+        lon, lat = reproject(self._crs, LONLAT, xy[:, 0], xy[:, 1])
         return np.column_stack([wrapped_longitude(lon), lat]).round(self._decimals)
 
     def _geometries(self, shapes: np.ndarray) -> list[dict[str, Any]]:
@@ -102,7 +100,7 @@ def _values(column: pd.Series) -> list[Any]:
 
 def _lonlat_decimals(grid: Grid) -> int:
     """Enough decimals of a degree for a twentieth of a pixel."""
-    return max(7, math.ceil(math.log10(20 * _METRES_PER_DEGREE / min(grid.pixel_size_m))))
+    return max(7, math.ceil(math.log10(20 * METRES_PER_DEGREE / min(grid.pixel_size_m))))
 
 
 def wrapped_longitude(lon: np.ndarray) -> np.ndarray:

@@ -55,8 +55,7 @@ def _write_draft(path: Path, grid: Grid, paint: Painter, band_count: int) -> Non
         bigtiff="if_safer", count=band_count, nodata=NODATA, photometric="minisblack", interleave="band",
     ) as draft:  # fmt: skip
         for window in grid.window.split(*PAINT_SHAPE):
-            place = rasterio.windows.Window(window.col, window.row, window.width, window.height)
-            draft.write(paint(window), window=place)
+            draft.write(paint(window), window=window.ranges)
         if factors := list(_overview_factors(grid)):
             draft.build_overviews(factors, Resampling.nearest)
 

@@ -124,6 +124,6 @@ def _scale_bar(picture: Picture) -> dict[str, float]:
 def _north_deg(picture: Picture, findings: Findings) -> int:
     """True north, clockwise from up."""
     grid = findings.grid
-    lon, lat = grid.to_lonlat(grid.height / 2, grid.width / 2)
+    lon, lat = grid.centre_lonlat
     start, end = picture.place(np.column_stack(reproject(LONLAT, grid.crs, [lon, lon], [lat - 1e-5, lat])))
     return round(np.degrees(np.arctan2(end[0] - start[0], start[1] - end[1])))

@@ -15,7 +15,7 @@ from survey.scene.open import open_flight
 def locate(path: Path, settings: Settings) -> Place:
     flight = open_flight(path, settings, align=False)
     grid = flight.scene.grid
-    lon, lat = grid.to_lonlat([0, 0, grid.height, grid.height], [0, grid.width, grid.width, 0])
+    lon, lat = grid.to_lonlat(*grid.window.corners)
     written = datetime.date.fromtimestamp(max(file.stat().st_mtime for file in flight.files))
     return Place(date=flight.date or written, field=settings.field, corners=list(zip(lon, lat, strict=True)))
 

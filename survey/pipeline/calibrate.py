@@ -145,10 +145,9 @@ def _write(source: _Source, path: Path) -> None:
         if is_bytes:
             tiff.scales, tiff.offsets = first.gain.tolist(), first.offset.tolist()
         for window, values, valid in _read_ahead(values_of, windows):
-            ranges = ((window.row, window.row_stop), (window.col, window.col_stop))
-            tiff.write(values, window=ranges)
+            tiff.write(values, window=window.ranges)
             if is_bytes:
-                tiff.write_mask(valid, window=ranges)
+                tiff.write_mask(valid, window=window.ranges)
     # GDAL does not report a failure of the last writes, which it makes on closing.
     if path.stat().st_size < needed:
         raise SurveyError(f"{path.parent}: the mosaic could not be written whole. Is the disk full?")

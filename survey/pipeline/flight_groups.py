@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from survey.core.grid import METRES_PER_DEGREE
 from survey.models.duplicates import join
 from survey.pipeline.label_dataset import ground_blocks
 
-METRES_PER_DEGREE = 111_320
 # How far apart two flights may put one plant.
 SAME_PLANT_M = 3.0
 

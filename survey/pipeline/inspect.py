@@ -68,7 +68,7 @@ def inspect(flight: str | Path) -> Inspection:
     path = Path(flight)
     opened = open_flight(path, load_settings(path), align=False)
     grid, bands = opened.scene.grid, opened.scene.bands
-    lon, lat = grid.to_lonlat(grid.height / 2, grid.width / 2)
+    lon, lat = grid.centre_lonlat
     return Inspection(
         name=opened.name,
         kind=opened.kind,
@@ -77,8 +77,8 @@ def inspect(flight: str | Path) -> Inspection:
         height=int(grid.height),
         crs=grid.crs,
         pixel_size_m=(round(grid.pixel_size_m[1], 6), round(grid.pixel_size_m[0], 6)),
-        centre_lon=round(float(lon), 7),
-        centre_lat=round(float(lat), 7),
+        centre_lon=round(lon, 7),
+        centre_lat=round(lat, 7),
         band_count=len(bands),
         wavelengths_nm=[float(centre) for centre in bands.wavelengths_nm],
         is_reflectance=bool(bands.is_reflectance),

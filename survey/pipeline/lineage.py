@@ -221,7 +221,7 @@ def _surveyed_m(earlier: FlightFacts, grid: Grid) -> shapely.Geometry:
 
 
 def _overlaps(earlier: FlightFacts, grid: Grid) -> bool:
-    corners = grid.to_lonlat([0, 0, grid.height, grid.height], [0, grid.width, grid.width, 0])
+    corners = grid.to_lonlat(*grid.window.corners)
     surveyed = _surveyed_m(earlier, grid)
     return np.isfinite(surveyed.bounds).all() and surveyed.intersects(
         shapely.Polygon(grid.lonlat_to_ground_m(*corners))

@@ -101,7 +101,7 @@ def check_position(raster: Raster) -> None:
         raise InputError(raster.path, cause, "Process it again with GPS positions or ground control points.")
     try:
         with np.errstate(all="ignore"):
-            lon, lat = (float(value) for value in grid.to_lonlat(grid.height / 2, grid.width / 2))
+            lon, lat = grid.centre_lonlat
             sizes_m = np.array(grid.pixel_size_m)
     except ProjError:
         lon, lat, sizes_m = np.nan, np.nan, np.zeros(2)

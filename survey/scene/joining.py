@@ -17,7 +17,6 @@ from survey.core.errors import InputError
 from survey.core.grid import Grid, Window
 from survey.flight.downwelling import Daylight, read_downwelling
 from survey.flight.navigation import HEIGHT, Navigation
-from survey.flight.raster import grid_corners
 from survey.flight.settings import CameraSettings, Settings
 from survey.flight.text import listed
 from survey.scene.base import Scene
@@ -190,8 +189,7 @@ def _on_common_grid(folder: Path, images: Mapping[Path, tuple[Image, Grid]], ban
         crs, origin = first.crs, (first.transform.c, first.transform.f)
         pixel_m = float(np.median([np.sqrt(abs(grid.transform.determinant)) for _, grid in images.values()]))
     else:
-        lon, lat = first.to_lonlat(first.height / 2, first.width / 2)
-        crs, origin, pixel_m = utm_crs(float(lon), float(lat)), (0.0, 0.0), float(f"{first.mean_pixel_size_m:.3g}")
+        crs, origin, pixel_m = utm_crs(*first.centre_lonlat), (0.0, 0.0), float(f"{first.mean_pixel_size_m:.3g}")
     views = [
         View(path, image, grid.window.shape, Frame.from_image(image, grid, bands, crs))
         for path, (image, grid) in images.items()
@@ -203,7 +201,7 @@ def _are_separate_views(parts: Sequence[Scene]) -> bool:
     """Whether the first few overlaps hold different pixels."""
     if any(part.grid.crs != parts[0].grid.crs for part in parts):
         return True
-    outlines = shapely.polygons(np.array([grid_corners(part.grid) for part in parts]))
+    outlines = shapely.polygons(np.array([part.grid.world_corners for part in parts]))
     first, second = shapely.STRtree(outlines).query(outlines, "intersects")
     shared = shapely.intersection(outlines[first], outlines[second])
     pixels = np.where(first < second, shapely.area(shared), 0) / abs(parts[0].grid.transform.determinant)

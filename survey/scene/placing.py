@@ -1,13 +1,9 @@
 """Where the pixels of one grid fall on another."""
 
-from functools import lru_cache
-
 import numpy as np
 from affine import Affine
-from pyproj import Transformer
 
-from survey.core.grid import Grid, Window
-from survey.flight.raster import grid_corners
+from survey.core.grid import Grid, Window, reproject
 
 # Between two CRSs, exact positions are worked out this many pixels apart, and interpolated between.
 LATTICE_PIXELS = 64
@@ -23,16 +19,16 @@ def locate(source: Grid, target: Grid, window: Window) -> tuple[np.ndarray, np.n
     rows, cols = rows / LATTICE_PIXELS, cols / LATTICE_PIXELS
     node_rows, node_cols = (np.arange(np.floor(axis[0]), np.floor(axis[-1]) + 2) for axis in (rows, cols))
     x, y = target.to_world(node_rows[:, None] * LATTICE_PIXELS, node_cols * LATTICE_PIXELS)
-    on_source = source.from_world(*_transformer(target.crs, source.crs).transform(x, y))
+    on_source = source.from_world(*reproject(target.crs, source.crs, x, y))
     first, second = (_between(_between(nodes.T, cols).T, rows) for nodes in on_source)
     return first, second
 
 
 def corners_on(source: Grid, target: Grid) -> np.ndarray:
     """(4, 2) rows and columns of the corners of `source` on `target`."""
-    x, y = grid_corners(source).T
+    x, y = source.world_corners.T
     if source.crs != target.crs:
-        x, y = _transformer(source.crs, target.crs).transform(x, y)
+        x, y = reproject(source.crs, target.crs, x, y)
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(np.column_stack(target.from_world(x, y)), nan=1e12).clip(-1e12, 1e12)
 
@@ -48,7 +44,7 @@ def cover(source: Grid, target: Grid) -> Window:
 def is_aligned(source: Grid, target: Grid) -> bool:
     """Whether the two grids' pixels coincide, so that one is a plain cut of the other."""
     window = cover(source, target)
-    whole = np.array([(0, 0), (0, source.width), (source.height, source.width), (source.height, 0)])
+    whole = np.column_stack(source.window.corners)
     error = np.abs(corners_on(source, target) - whole - (window.row, window.col)).max()
     return source.crs == target.crs and error <= ALIGNED_WITHIN_PIXELS
 
@@ -75,11 +71,6 @@ def nearest_pixels(source: Grid, target: Grid, window: Window) -> tuple[Window, 
 def enclosing(rows: np.ndarray, cols: np.ndarray) -> Window:
     row, col = int(rows.min()), int(cols.min())
     return Window(row, col, int(rows.max()) - row + 1, int(cols.max()) - col + 1)
-
-
-@lru_cache(16)
-def _transformer(source_crs: str, target_crs: str) -> Transformer:
-    return Transformer.from_crs(source_crs, target_crs, always_xy=True)
 
 
 def _between(nodes: np.ndarray, positions: np.ndarray) -> np.ndarray:

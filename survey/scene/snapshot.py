@@ -50,7 +50,7 @@ class Frame:
             points = grid.to_world(rows, cols)
             return np.column_stack(points if grid.crs == crs else reproject(grid.crs, crs, *points))
 
-        rows, cols = np.array([0, 0, 1, 1]) * grid.height, np.array([0, 1, 1, 0]) * grid.width
+        rows, cols = np.array(grid.window.corners)
         corners = to_world(rows, cols)
         centre = corners.mean(axis=0)
         slopes = np.linalg.lstsq(corners - centre, np.column_stack([cols - cols.mean(), rows - rows.mean()]))[0].T

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from pyproj import CRS
-from rasterio.windows import Window as RasterWindow
 
 from survey.core.files import whole_file
 from survey.core.grid import Grid, Window
@@ -81,7 +80,7 @@ def write_geotiff(path: Path, grid: Grid, pixels: Pixels, layout: str, wavelengt
             tiff.set_band_description(band, f"{wavelength_nm:.2f} nm")
             tiff.update_tags(band, wavelength=f"{wavelength_nm:.2f}", wavelength_units="Nanometers")
         for piece in pieces:
-            tiff.write(pixels(piece), window=RasterWindow(piece.col, piece.row, piece.width, piece.height))
+            tiff.write(pixels(piece), window=piece.ranges)
 
 
 def _strips(grid: Grid, band_count: int) -> list[Window]:

@@ -227,7 +227,9 @@ def test_heights_are_read_on_any_grid_and_in_any_window(tmp_path):
     lon, lat = surface.grid.to_lonlat(4, 4)
     grid = Grid(90, 30, Affine(1e-6, 0, lon, 0, -2e-7, lat), "EPSG:4326")
     heights = read_heights_m(surface, grid, grid.window)
-    rows, cols = surface.grid.from_lonlat(*grid.to_lonlat(*(np.mgrid[:90, :30] + 0.5)))
+    rows, cols = surface.grid.from_world(
+        *reproject(grid.crs, surface.grid.crs, *grid.to_world(*(np.mgrid[:90, :30] + 0.5)))
+    )
     np.testing.assert_allclose(heights, rows + 2 * cols, atol=1e-3)
     np.testing.assert_array_equal(read_heights_m(surface, grid, Window(60, 7, 20, 9)), heights[60:80, 7:16])
     assert np.isnan(read_heights_m(surface, grid, Window(-99, -99, 9, 9))).all()
