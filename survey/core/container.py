@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from survey.core.errors import InputError
+from survey.core.errors import InputError, require_version
 from survey.core.files import whole_file
 
 FORMAT_VERSION = 1
@@ -116,9 +116,7 @@ def read_container(path: Path, kind: str, shipped: bool = False) -> Container:
         raise InputError(path, f"this is not a survey {kind} file, or it is damaged", _REMEDY) from error
     if found_kind != kind:
         raise InputError(path, f"this is a {str(found_kind)[:40]} file, not a {kind}", f"Give a {kind} file here.")
-    if version > FORMAT_VERSION:
-        cause = f"it has format version {version}, and this survey reads up to {FORMAT_VERSION}"
-        raise InputError(path, cause, "Upgrade survey.")
+    require_version(path, version, FORMAT_VERSION)
     source = None if shipped else str(path)
     return Container(description, {name.removesuffix(".onnx"): Graph(data, source) for name, data in members.items()})
 

@@ -28,6 +28,13 @@ def printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def require_version(path: PathLike[str], found: object, readable: int) -> None:
+    """Refuse a stored file in any format version but the one that this release reads."""
+    if found != readable:
+        cause = f"it has format version {str(found)[:20]}, and this release reads version {readable}"
+        raise InputError(path, cause, "Upgrade survey if a newer release wrote it.")
+
+
 def require_utf8(path: PathLike[str]) -> None:
     """GDAL opens no other path."""
     if printable(str(path)) != str(path):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import shapely
 from pydantic import BaseModel, ValidationError
 
-from survey.core.errors import InputError
+from survey.core.errors import InputError, require_version
 from survey.core.files import whole_file
 
 STATE_FILE = "batch-state.json"
@@ -61,8 +61,7 @@ class State(BaseModel):
                 "Upgrade survey if a newer release wrote it. Otherwise delete it, and every flight is mapped again."
             )
             raise InputError(path, "this is not a batch state that this release can read", remedy) from None
-        if state.format_version != FORMAT_VERSION:
-            raise InputError(path, "a newer release of survey wrote this batch state", "Upgrade survey.")
+        require_version(path, state.format_version, FORMAT_VERSION)
         return state
 
     def save(self, out: Path) -> None:

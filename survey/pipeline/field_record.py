@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from survey.core.errors import InputError
+from survey.core.errors import InputError, require_version
 
 RECORD_NAME = "field.npz"
 FORMAT_VERSION = 1
@@ -57,12 +57,7 @@ class FieldRecord:
         if not (folder / RECORD_NAME).is_file():
             return None
         header = json.loads(_read(folder, "header")["header"].tobytes())
-        if header["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                folder / RECORD_NAME,
-                f"it has format version {header['format_version']}, and this release reads up to {FORMAT_VERSION}",
-                "Upgrade survey.",
-            )
+        require_version(folder / RECORD_NAME, header["format_version"], FORMAT_VERSION)
         return cls(folder, FlightFacts(**header["flight"]))
 
     @cached_property

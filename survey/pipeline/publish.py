@@ -15,7 +15,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from survey.core.errors import InputError, SurveyError, require_utf8
+from survey.core.errors import InputError, SurveyError, require_utf8, require_version
 from survey.core.files import flush_to_disk
 
 RECORD = "run.json"
@@ -166,8 +166,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         return None
-    if record.get("format_version") != FORMAT_VERSION:
-        raise InputError(folder / RECORD, "a newer release of survey wrote this output", "Upgrade survey.")
+    require_version(folder / RECORD, record.get("format_version"), FORMAT_VERSION)
     return record
 
 
