@@ -1,6 +1,7 @@
 """The unit that disease recipes work on."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,3 +37,7 @@ class Sample:
     def pixels(self) -> np.ndarray:
         """(pixels, bands), in row order."""
         return self.image[self.mask]
+
+    def with_bands(self, indices: Sequence[int]) -> "Sample":
+        image, mean_spectrum = self.image.take(indices, axis=-1), self.mean_spectrum.take(indices)
+        return replace(self, image=image, mean_spectrum=mean_spectrum, bands=self.bands.subset(indices))

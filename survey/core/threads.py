@@ -1,9 +1,28 @@
-"""How many threads to use for work that is not cut into tiles."""
+"""Threads for work that is not cut into tiles."""
 
 import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 MAX_THREADS = 8
 
 
 def default_threads() -> int:
     return min(os.cpu_count() or 1, MAX_THREADS)
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Each item's result in order. Unlike a pool's own `map`, it holds only a few items and results at a time."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -33,11 +33,7 @@ class BandMatch:
 
     def select(self, sample: Sample) -> Sample:
         """A sample in all the other sensor's bands, cut to `indices`."""
-        if len(self.indices) == len(sample.bands):
-            return sample
-        indices = list(self.indices)
-        image, bands = sample.image.take(indices, axis=-1), sample.bands.subset(indices)
-        return replace(sample, image=image, mean_spectrum=sample.mean_spectrum[indices], bands=bands)
+        return sample if len(self.indices) == len(sample.bands) else sample.with_bands(self.indices)
 
     def apply(self, selected: Sample) -> Sample:
         image, mean_spectrum = self.convert(selected.image), self.convert(selected.mean_spectrum)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from survey.features.indices import indices
-from survey.features.spectra import log_spectra
 from survey.models.classifiers import lda
 from survey.models.metrics import scores
 from survey.models.recipe import Rows, row_candidate
@@ -15,7 +14,7 @@ from survey.models.validation import Trial
 def one_index_baseline(trial: Trial) -> dict[str, Any]:
     """The scores of the best index that the bands allow, chosen and thresholded inside the same folds."""
     study = trial.study
-    columns = indices(study.spectra, study.bands) or {"brightness": log_spectra(study.spectra).mean(1)}
+    columns = indices(study.spectra, study.bands)
     candidates = [
         row_candidate(
             "index",

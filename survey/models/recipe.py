@@ -171,6 +171,11 @@ def needs_images(study: Study) -> str | None:
     return None if study.has_images else "it needs images, and these are lone spectra"
 
 
+def needs_colour_images(study: Study) -> str | None:
+    has_colour = len(set(study.bands.colour)) > 1
+    return needs_images(study) or (None if has_colour else "it needs colour, and there is one band")
+
+
 def not_in_a_run(study: Study) -> str | None:
     return "a run compares only the quickest recipes, and `survey train` more" if study.quick else None
 

@@ -15,11 +15,9 @@ from survey.models.model import Description, Model
 from survey.models.recipe import Candidate, Fitted, table
 from survey.models.recipes import RECIPE_NAMES, auto, load_recipe
 from survey.models.study import Dataset, Study, matching_classifiers
-from survey.models.validation import Chooser, Trial
+from survey.models.validation import MAX_FIELDS, Chooser, Trial
 
 __all__ = ["Dataset", "check_recipe", "fit", "needs_only_means"]
-
-_MAX_FIELDS = 12
 
 
 def fit(
@@ -124,7 +122,7 @@ def _unseen_fields(trial: Trial, choose: Chooser) -> list[dict[str, Any]]:
     """The whole procedure, choices included, on each field after training on the others."""
     study = trial.study
     fields = study.fields
-    if study.quick or not 2 <= len(set(fields)) <= _MAX_FIELDS:
+    if study.quick or not 2 <= len(set(fields)) <= MAX_FIELDS:
         return []
     probabilities = trial.regrouped(fields).nested(choose)
     rows = [

@@ -15,6 +15,8 @@ from survey.models.recipe import Candidate, Fitted
 from survey.models.study import Study
 
 FOLDS = 5
+# Each field is held out in turn only where there are at most this many.
+MAX_FIELDS = 12
 # Brier scores closer than this are the same to a grower, however many samples make the gap certain.
 _NEGLIGIBLE_LOSS = 0.004
 
@@ -124,15 +126,18 @@ class Trial:
     def fit(self, candidate: Candidate) -> Fitted:
         return candidate.fit(self.samples, self.targets)
 
-    def _own_folds(self, count: int) -> np.ndarray:
+    def _groups(self) -> np.ndarray:
+        """What a split keeps whole. A lone group has to be cut, though never between copies."""
         groups = self.study.groups[self.samples]
-        return assign_folds(self.targets, groups if len(set(groups)) > 1 else self.study.copies[self.samples], count)
+        return groups if len(set(groups)) > 1 else self.study.copies[self.samples]
+
+    def _own_folds(self, count: int) -> np.ndarray:
+        return assign_folds(self.targets, self._groups(), count)
 
     def _splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Which samples each fold holds out, and which it trains on."""
-        # Folds given from outside, such as fields, may cut through a group; a lone group has to be cut.
-        groups = self.study.groups[self.samples]
-        groups = groups if len(set(groups)) > 1 else self.study.copies[self.samples]
+        # Folds given from outside, such as fields, may cut through a group.
+        groups = self._groups()
         return [
             (held, ~np.isin(groups, groups[held])) for held in (self.folds == fold for fold in np.unique(self.folds))
         ]

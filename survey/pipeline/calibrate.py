@@ -2,9 +2,7 @@
 
 import datetime
 import shutil
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from survey.core.bands import Bands
 from survey.core.errors import InputError, SurveyError
 from survey.core.files import whole_file
 from survey.core.grid import Grid, Window
+from survey.core.threads import map_ahead
 from survey.core.version import __version__
 from survey.flight.folder import list_files
 from survey.flight.gdal_files import prepare_gdal
@@ -144,7 +143,7 @@ def _write(source: _Source, path: Path) -> None:
         _describe(tiff, source)
         if is_bytes:
             tiff.scales, tiff.offsets = first.gain.tolist(), first.offset.tolist()
-        for window, values, valid in _read_ahead(values_of, windows):
+        for window, values, valid in map_ahead(values_of, windows, READ_AHEAD):
             tiff.write(values, window=window.ranges)
             if is_bytes:
                 tiff.write_mask(valid, window=window.ranges)
@@ -166,15 +165,3 @@ def _describe(tiff: DatasetWriter, source: _Source) -> None:
         tiff.update_tags(index + 1, ns="IMAGERY", CENTRAL_WAVELENGTH_UM=f"{centre_nm / 1000:.9g}")
         if bands.fwhm_nm:
             tiff.update_tags(index + 1, ns="IMAGERY", FWHM_UM=f"{bands.fwhm_nm[index] / 1000:.9g}")
-
-
-def _read_ahead(read: Callable[[Window], Any], windows: Iterator[Window]) -> Iterator[Any]:
-    """Each window's result in order, with the next few being read meanwhile."""
-    with ThreadPoolExecutor(READ_AHEAD) as pool:
-        pending: deque[Future[Any]] = deque()
-        for window in windows:
-            pending.append(pool.submit(read, window))
-            if len(pending) > READ_AHEAD:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

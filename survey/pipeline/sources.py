@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import pandas as pd
 
 from survey.core.errors import InputError
 from survey.core.sample import Sample
-from survey.core.threads import default_threads
+from survey.core.threads import default_threads, map_ahead
 from survey.flight.bench_folder import headerless_notes, label_by_folder, label_by_table, labels_file, sample_files
 from survey.flight.folder import list_files
 from survey.flight.sample_columns import Annotations, ColumnChoice, annotate, expected_names
@@ -170,16 +169,10 @@ def _table_samples(source: Source) -> tuple[list[Sample], pd.DataFrame, list[str
 
 
 def _read_files(source: Source, paths: Mapping[int, Path]) -> Iterator[tuple[int, Sample]]:
-    """In order, with threads reading only a few files ahead."""
-    threads = source.settings.workers or default_threads()
-    waiting, reading = deque(paths.items()), deque[tuple[int, Future[list[Sample]]]]()
-    with ThreadPoolExecutor(threads) as pool:
-        while waiting or reading:
-            while waiting and len(reading) <= threads:
-                row, path = waiting.popleft()
-                reading.append((row, pool.submit(read_samples, path, source.settings, source.split_objects)))
-            row, future = reading.popleft()
-            yield from ((row, sample) for sample in future.result())
+    read = partial(read_samples, settings=source.settings, split=source.split_objects)
+    by_file = map_ahead(read, paths.values(), source.settings.workers or default_threads())
+    for row, samples in zip(paths, by_file, strict=True):
+        yield from ((row, sample) for sample in samples)
 
 
 def _joined(store: SampleStore, parts: Sequence[Dataset], sources: Sequence[Source]) -> Dataset:

@@ -1,9 +1,7 @@
 """`embedding`: what a frozen, pretrained vision model sees in a colour picture, and a linear head."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import islice
 
 import cv2
 import numpy as np
@@ -11,15 +9,23 @@ import numpy as np
 from survey.core.container import Graph
 from survey.core.errors import InputError
 from survey.core.sample import Sample
-from survey.core.threads import default_threads
+from survey.core.threads import default_threads, map_ahead
 from survey.models.classifiers import lda, logistic, standardise
-from survey.models.recipe import Candidate, Options, Recipe, Rows, light_gain, needs_images, not_in_a_run, row_candidate
+from survey.models.recipe import (
+    Candidate,
+    Options,
+    Recipe,
+    Rows,
+    light_gain,
+    needs_colour_images,
+    not_in_a_run,
+    row_candidate,
+)
 from survey.models.recipes.embedding_network import COLOUR_DEVIATION, COLOUR_MEAN, PICTURE_SIDE, pretrained_network
 from survey.models.study import Study
 from survey.models.validation import Trial
 
 CLASSIFIERS = ("logistic", "lda")
-_BATCH = 32
 # Beyond these, `auto` would spend many minutes, or ignore a spectrum that says more than its colour does.
 _AUTO_MAX_SAMPLES, _AUTO_MAX_BANDS = 5000, 10
 
@@ -40,17 +46,12 @@ def _network(study: Study) -> Graph:
 
 
 def _embed(study: Study, colour: list[int], options: Options) -> Rows:
-    network, bands, samples = _network(study), study.bands.subset(colour), study.samples()
+    network = _network(study)
 
     def embed(sample: Sample) -> np.ndarray:
-        image, mean_spectrum = sample.image[..., colour], sample.mean_spectrum[colour]
-        return network.run(_rows(replace(sample, image=image, mean_spectrum=mean_spectrum, bands=bands), options))
+        return network.run(_rows(sample.with_bands(colour), options))
 
-    embeddings: list[np.ndarray] = []
-    with ThreadPoolExecutor(default_threads()) as pool:
-        while batch := list(islice(samples, _BATCH)):
-            embeddings += pool.map(embed, batch)
-    return Rows.gather(embeddings)
+    return Rows.gather(map_ahead(embed, study.samples(), default_threads()))
 
 
 def _choose(study: Study, trial: Trial) -> Candidate:
@@ -72,10 +73,8 @@ def _choose(study: Study, trial: Trial) -> Candidate:
 
 
 def _objection(study: Study) -> str | None:
-    if objection := needs_images(study):
+    if objection := needs_colour_images(study):
         return objection
-    if len(set(study.bands.colour)) < 2:
-        return "it needs colour, and there is one band"
     if not (find_spec("huggingface_hub") and find_spec("safetensors")):
         return "it needs the `embedding` extra, which adds a pretrained vision model, often the best on field photos"
     return None

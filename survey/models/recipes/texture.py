@@ -16,13 +16,13 @@ from survey.models.recipe import (
     Recipe,
     Rows,
     light_gain,
-    needs_images,
+    needs_colour_images,
     row_candidate,
     table,
 )
 from survey.models.study import Study
 from survey.models.svm import KERNELS, svm
-from survey.models.validation import Trial
+from survey.models.validation import MAX_FIELDS, Trial
 
 _NEIGHBOURS = {
     "knn-fine": (1, "euclidean"),
@@ -32,7 +32,6 @@ _NEIGHBOURS = {
 }
 CLASSIFIERS = ("lda", *KERNELS[:4], *_NEIGHBOURS, "network")
 _MAX_ROWS = 4000
-_MAX_FIELDS = 12
 # With fewer labels, forty features do not overtake a mean spectrum clearly enough to be worth a run's time.
 _MIN_LABELS_IN_A_RUN = 100
 
@@ -51,14 +50,7 @@ def _candidates(study: Study) -> list[Candidate]:
     options: dict[str, Any] = {}
     if study.outdoors:
         options = {"level_bands": list(range(len(colour))), "level": 0.08 if study.bands.is_reflectance else 0.3}
-
-    def extract(sample: Sample) -> np.ndarray:
-        image, mean_spectrum = sample.image[..., colour], sample.mean_spectrum[colour]
-        return _rows(
-            replace(sample, image=image, mean_spectrum=mean_spectrum, bands=study.bands.subset(colour)), options
-        )
-
-    rows = study.memo("texture", lambda: Rows.gather(map(extract, study.samples())))
+    rows = study.memo("texture", lambda: Rows.gather(_rows(one.with_bands(colour), options) for one in study.samples()))
     classifiers = {
         "lda": lda(0.02),
         **{kernel: svm(kernel) for kernel in KERNELS[:4]},
@@ -91,7 +83,7 @@ def _describe(study: Study, trial: Trial, chosen: Candidate, fitted: Fitted) -> 
     if not (study.quick or study.competing):
         schemes.append(("all", "4 folds", trial.regrouped(4), everything))
         unseen = trial.regrouped(study.fields)
-        for field in fields if 2 <= len(fields) <= _MAX_FIELDS else []:
+        for field in fields if 2 <= len(fields) <= MAX_FIELDS else []:
             within = study.fields == field
             if len(set(study.targets[within])) > 1:
                 schemes += [(field, f"{count} folds", trial.regrouped(count, within), everything) for count in (4, 5)]
@@ -104,12 +96,6 @@ def _describe(study: Study, trial: Trial, chosen: Candidate, fitted: Fitted) -> 
             names = {"field": field, "validation": scheme, "classifier": candidate.classifier}
             rows.append({**names, "accuracy": accuracy, **absolute_errors(targets, softmax(scores))})
     return {"tables": [table("Each classifier by field and validation scheme, before calibration", rows)]}
-
-
-def _objection(study: Study) -> str | None:
-    return needs_images(study) or (
-        None if len(set(study.bands.colour)) > 1 else "it needs colour, and there is one band"
-    )
 
 
 def _auto_objection(study: Study) -> str | None:
@@ -126,7 +112,7 @@ RECIPE = Recipe(
     "image",
     _rows,
     lambda study, trial: trial.simplest(_candidates(study), standard_errors=0.5),
-    _objection,
+    needs_colour_images,
     _auto_objection,
     _describe,
 )
