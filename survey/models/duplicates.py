@@ -49,17 +49,19 @@ def find_copies(fingerprints: list[str], signatures: np.ndarray | None) -> np.nd
         fifth_distance[block] = np.partition(distances, 4, axis=1)[:, 4]
     own = np.arange(len(points))
     close = first_distance < _COPY_DISTANCE**2 * np.minimum(fifth_distance, np.median(fifth_distance))
-    return join(np.r_[own, own], np.r_[own, np.where(close, nearest, own)])[exact]
+    return linked(np.where(close, nearest, own))[exact]
 
 
 def join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(n,) numbers from 0, equal for items that are linked through equal numbers in either labelling."""
-    joined = np.arange(len(first))
-    while True:
-        before = joined
-        for labelling in (first, second):
-            lowest = np.full(labelling.max() + 1, len(first))
-            np.minimum.at(lowest, labelling, joined)
-            joined = lowest[labelling]
-        if (joined == before).all():
-            return np.unique(joined, return_inverse=True)[1]
+    """(n,) numbers from 0, equal for items that are linked through equal values in either labelling."""
+    labellings = (np.unique(labels, return_index=True, return_inverse=True) for labels in (first, second))
+    return linked(*(firsts[inverse] for _, firsts, inverse in labellings))
+
+
+def linked(*partners: np.ndarray) -> np.ndarray:
+    """(n,) numbers from 0, equal for items that a chain of partners links. Each array gives every item a partner."""
+    from scipy.sparse import coo_array, csgraph
+
+    count, ends = len(partners[0]), np.concatenate(partners)
+    links = coo_array((np.ones(len(ends), bool), (np.arange(len(ends)) % count, ends)), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1].astype(int)

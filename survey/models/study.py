@@ -160,7 +160,7 @@ class Study:
             return self.copies
         # A sample without a group stands alone.
         texts = [str(self._dataset.groups[row]).strip() or f" {row}" for row in self._rows]
-        groups = join(np.unique(texts, return_inverse=True)[1], self.copies)
+        groups = join(np.array(texts), self.copies)
         if groups.max() == 0:
             self.note("All samples are in one group, so validation split it. Expect lower figures on other ground.")
             return self.copies

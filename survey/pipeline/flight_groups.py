@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from survey.core.grid import METRES_PER_DEGREE
-from survey.models.duplicates import join
+from survey.models.duplicates import linked
 from survey.pipeline.label_dataset import ground_blocks
 
 # How far apart two flights may put one plant.
@@ -18,5 +18,4 @@ def shared_ground(lonlat: np.ndarray) -> np.ndarray:
     distances_m, nearest = KDTree(xy_m).query(xy_m, k=2)
     # Of two plants in the very same place, either may come first.
     other = np.where(nearest[:, 0] == own, nearest[:, 1], nearest[:, 0])
-    linked = np.where(distances_m[:, 1] <= SAME_PLANT_M, other, own)
-    return ground_blocks(xy_m, join(np.r_[own, own], np.r_[own, linked])[own])
+    return ground_blocks(xy_m, linked(np.where(distances_m[:, 1] <= SAME_PLANT_M, other, own)))
