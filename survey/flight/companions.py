@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, Grid
-from survey.flight.folder import VECTOR_SUFFIXES
+from survey.flight.folder import TABLE_SUFFIXES, VECTOR_SUFFIXES
 from survey.flight.text import listed, words
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 BLOCK_COLUMNS = ("block", "block_name", "block_id", "name", "plot", "plot_id", "id", "label", "fid")
-_READ = {"scouting": (".csv", ".tsv", ".txt", *VECTOR_SUFFIXES), "boundary": VECTOR_SUFFIXES}
+_READ = {"scouting": (*TABLE_SUFFIXES, *VECTOR_SUFFIXES), "boundary": VECTOR_SUFFIXES}
 _NOT_READ = (".xlsx", ".xls", ".ods", ".numbers", ".kml", ".kmz", ".gpx", ".zip", ".csv", ".dbf", ".shx")
 
 

@@ -10,8 +10,8 @@ from survey.flight.bench_folder import labels_file, sample_files
 from survey.flight.cameras import CAMERAS
 from survey.flight.cube import IMAGE_SUFFIXES
 from survey.flight.envi import read_envi
+from survey.flight.folder import TABLE_SUFFIXES
 from survey.flight.settings import Settings
-from survey.flight.spectra_table import TABLE_SUFFIXES
 
 Kind = Literal["table", "bench", "flight"]
 

@@ -13,7 +13,6 @@ from survey.flight.envi import to_nanometres
 from survey.flight.tables import numbers, read_table
 from survey.flight.text import listed
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 SHORTEST_NM = 200
 SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average")
 # The brightest usual value of each scale, and the stored value of 100 % in it.

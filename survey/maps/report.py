@@ -11,7 +11,9 @@ import rasterio
 
 from survey.core.version import __version__
 from survey.features.indices import INDEX_NAMES
+from survey.flight.text import listed
 from survey.maps.findings import Findings
+from survey.maps.ground import M2_PER_HECTARE
 from survey.maps.hot_spots import find_hot_spots
 from survey.maps.incidence import incidence, is_flagged, is_unfamiliar
 from survey.maps.legends import ANOMALY, PROBABILITY, UNFAMILIAR_COLOUR
@@ -98,7 +100,7 @@ class Show:
 
     @staticmethod
     def area(hectares: float) -> str:
-        value, unit = (hectares, "ha") if hectares >= 0.1 else (hectares * 10_000, "m²")
+        value, unit = (hectares, "ha") if hectares >= 0.1 else (hectares * M2_PER_HECTARE, "m²")
         return f"{Show.number(value)}\N{NO-BREAK SPACE}{unit}"
 
 
@@ -170,5 +172,4 @@ def _coverage_notes(blocks: gpd.GeoDataFrame) -> list[str]:
     partial = blocks.loc[blocks["flown_ha"] < 0.95 * blocks["area_ha"], "block"].tolist()
     if not partial:
         return []
-    names = ", ".join(partial[:8]) + (f" and {len(partial) - 8} more" if len(partial) > 8 else "")
-    return [f"The imagery doesn't cover all of {names}. Their figures are for the part that it covers."]
+    return [f"The imagery doesn't cover all of {listed(partial, 8)}. Their figures are for the part that it covers."]

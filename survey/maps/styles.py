@@ -7,7 +7,7 @@ import numpy as np
 
 from survey.features.indices import INDEX_NAMES
 from survey.maps.legends import ANOMALY, GAP_COLOUR, INK_COLOUR, PROBABILITY, UNFAMILIAR_COLOUR, Legend, rgb
-from survey.maps.text import printable
+from survey.maps.text import xml_safe
 
 QGIS_VERSION = "3.22.0"
 Style = list[Element]
@@ -41,9 +41,9 @@ _IS_UNFAMILIAR = 'coalesce("unfamiliar", false)'
 
 
 def element(tag: str, /, *content: Element | str, **attributes: object) -> Element:
-    node = Element(tag, {name: printable(str(value)) for name, value in attributes.items()})
+    node = Element(tag, {name: xml_safe(str(value)) for name, value in attributes.items()})
     node.extend(part for part in content if not isinstance(part, str))
-    node.text = "".join(printable(part) for part in content if isinstance(part, str))
+    node.text = "".join(xml_safe(part) for part in content if isinstance(part, str))
     return node
 
 

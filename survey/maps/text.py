@@ -20,18 +20,21 @@ def csv_safe(value: Any) -> Any:
     return value
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table for spreadsheets, without its index."""
+def csv_text(table: pd.DataFrame, header: bool = True) -> str:
+    """A table for spreadsheets, without its index."""
     safe = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
         safe[name] = table[name].map(csv_safe)
-    safe = safe.rename(columns=csv_safe)
+    return safe.rename(columns=csv_safe).to_csv(index=False, header=header, lineterminator="\r\n")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    text = csv_text(table)
     # Excel needs the byte-order mark to show accents; plain ASCII is left without, which suits scripts.
-    text = safe.to_csv(index=False, lineterminator="\r\n")
-    path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
+    path.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig", errors="replace"))
 
 
-def printable(text: str) -> str:
+def xml_safe(text: str) -> str:
     """Text without the characters that XML can't hold, even escaped."""
     return _CONTROL.sub("\ufffd", text)
 
@@ -58,4 +61,4 @@ def _environment() -> jinja2.Environment:
 
 def _without_control_characters(value: Any) -> Any:
     # A subclass of str is markup that has been through here already.
-    return printable(value) if type(value) is str else value
+    return xml_safe(value) if type(value) is str else value

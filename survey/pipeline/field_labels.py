@@ -19,7 +19,7 @@ from survey.pipeline import label_review, lineage
 from survey.pipeline.field_record import FieldRecord
 from survey.pipeline.label_dataset import NO_PIXELS, training_dataset, with_pixel_source
 from survey.pipeline.label_review import RARE
-from survey.pipeline.ledger import FILE, LabelGatherer
+from survey.pipeline.ledger import FILE, LabelGatherer, rows_among
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class FieldLabels:
         previous, key = self.gatherer.previous, ["flight", "plant_id", "label"]
         if previous is None:
             return np.ones(len(self.ledger), bool)
-        return ~pd.MultiIndex.from_frame(self.ledger[key]).isin(pd.MultiIndex.from_frame(previous.labels[key]))
+        return ~rows_among(self.ledger[key], previous.labels[key])
 
     @property
     def has_new(self) -> bool:

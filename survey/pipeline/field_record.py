@@ -41,6 +41,11 @@ class FlightFacts:
         return f"{self.imagery} {self.date} {self.name}"
 
     @property
+    def when(self) -> str:
+        """What a plant's history calls this flight."""
+        return self.date or self.name.replace(";", ",")
+
+    @property
     def surveyed_lonlat(self) -> shapely.Geometry:
         return shapely.from_wkt(self.surveyed)
 

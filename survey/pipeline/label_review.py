@@ -9,7 +9,7 @@ from survey.flight.settings import LabelSettings
 from survey.flight.text import listed
 from survey.maps.text import write_csv
 from survey.models.classes import MIN_CLASS_SIZE, normalise_label
-from survey.pipeline.ledger import FILE, LAYER, SHEET, describe
+from survey.pipeline.ledger import FILE, LAYER, SHEET, describe, rows_among
 
 LOG_NAME = "label_log.csv"
 CLEARED = "it was cleared in the plants layer"
@@ -24,30 +24,27 @@ STANDING = ("", IGNORED, RARE)
 
 def review(ledger: pd.DataFrame, settings: LabelSettings) -> pd.DataFrame:
     """The ledger with a `problem` for each label that another overrules."""
-    rows = ledger.copy()
+    rows, visit = ledger.copy(), ["flight", "plant_id"]
 
     def leave_out(chosen: pd.Series | np.ndarray, problem: str) -> None:
         rows.loc[chosen & (rows["problem"] == ""), "problem"] = problem
-
-    def among(others: pd.DataFrame, ours: list[str], theirs: list[str]) -> np.ndarray:
-        return pd.MultiIndex.from_frame(rows[ours]).isin(pd.MultiIndex.from_frame(others[theirs]))
 
     def by_visit(values: pd.Series, how: str) -> pd.Series:
         return values.where(rows["problem"] == "").groupby([rows["flight"], rows["plant_id"]]).transform(how)
 
     is_blank = rows["label"] == ""
     cleared_at = pd.Series(rows.index.where(is_blank), rows.index, float).groupby(rows["plant_id"]).transform("max")
-    typed_over = among(rows[rows["kind"] == LAYER], ["flight", "plant_id", "label"], ["flight", "plant_id", "replaces"])
+    typed_over = rows_among(rows[[*visit, "label"]], rows.loc[rows["kind"] == LAYER, [*visit, "replaces"]])
     leave_out(is_blank | ((rows.index < cleared_at) & (rows["flight"] != _flight_at(rows, cleared_at))), CLEARED)
     leave_out(typed_over & (rows["kind"] == FILE), REPLACED)
-    on_file = among(rows[rows["kind"] == FILE], ["flight", "plant_id"], ["flight", "plant_id"])
+    on_file = rows_among(rows[visit], rows.loc[rows["kind"] == FILE, visit])
     leave_out(on_file & (rows["kind"] == SHEET), REPLACED)
     days = pd.to_datetime(rows["date"]).where(rows["kind"] == FILE)
     leave_out(days < by_visit(days, "max"), REPLACED)
     leave_out(rows["label"].isin([normalise_label(name) for name in settings.ignore]), IGNORED)
     leave_out(by_visit(_meaning(rows["label"], settings), "nunique") > 1, CONFLICTING)
     counted = rows[rows["problem"] == ""]
-    leave_out(rows.index.isin(counted.index[counted.duplicated(["flight", "plant_id"], keep="last")]), REPEATED)
+    leave_out(rows.index.isin(counted.index[counted.duplicated(visit, keep="last")]), REPEATED)
     return rows
 
 

@@ -217,6 +217,11 @@ def describe(row: pd.Series) -> str:
     return f"{row['source']}, {row['given_id']}" if row["given_id"] else row["source"]
 
 
+def rows_among(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    """Which rows equal one of `others`, column by column."""
+    return pd.MultiIndex.from_frame(rows).isin(pd.MultiIndex.from_frame(others))
+
+
 def _typed_in(path: Path, record: FieldRecord, grid: Grid) -> pd.DataFrame:
     """The labels in a file of an output folder that differ from what the run wrote there."""
     plants = record.plants[~record.plants["is_absent"]]
@@ -279,4 +284,4 @@ def _reasons(given_ids: pd.Series, issued: pd.DataFrame) -> pd.Series:
 def _among(rows: pd.DataFrame, earlier: pd.DataFrame, column: str) -> np.ndarray:
     """Which rows repeat an earlier label of their plant with the same value in `column`."""
     key = ["plant_id", "label", column]
-    return pd.MultiIndex.from_frame(rows[key]).isin(pd.MultiIndex.from_frame(earlier[key]))
+    return rows_among(rows[key], earlier[key])

@@ -157,7 +157,7 @@ def changes(flight: ThisFlight, link: Link, probability: np.ndarray | None = Non
 
 def histories(flight: ThisFlight, link: Link | None, change: np.ndarray) -> pd.DataFrame:
     """`change`, `first_seen` and `history`. Of a run of flights with no change, the history keeps the last."""
-    when = flight.facts.date or flight.facts.name.replace(";", ",")
+    when = flight.facts.when
     table = pd.DataFrame({"change": change, "first_seen": when, "history": f"{when} new"}, dtype=object)
     if link is None:
         return table
@@ -179,7 +179,7 @@ def absent_plants(flight: ThisFlight, link: Link) -> pd.DataFrame:
     was_gone = (absent["change"] == GONE).to_numpy()
     change = np.where(was_gone | flight.inland.covers(xy_m), GONE, NOT_FLOWN)
     is_news = (absent["change"] != change).to_numpy()
-    when = flight.facts.date or flight.facts.name.replace(";", ",")
+    when = flight.facts.when
     absent.loc[is_news, "history"] = _extended(absent["history"][is_news], when, change[is_news])
     is_listed = ~was_gone | (link.record.flight.key == flight.facts.key)
     return absent.assign(change=change, is_absent=True, is_listed=is_listed)

@@ -13,7 +13,7 @@ from survey.core.bands import Bands
 from survey.core.errors import InputError
 from survey.core.sample import Sample
 from survey.core.threads import default_threads
-from survey.maps.text import csv_safe
+from survey.maps.text import csv_text
 from survey.models.model import Model, Predictor
 
 DECIMALS = 6
@@ -80,7 +80,7 @@ class Judge:
 
 
 class VerdictLog:
-    """A CSV file that verdicts are added to, over any number of sessions with one model's classes."""
+    """A CSV file that verdicts are added to, over any number of runs with one model's classes."""
 
     def __init__(self, path: Path, judge: Judge) -> None:
         self._path = path
@@ -99,8 +99,7 @@ class VerdictLog:
 
 
 def _csv_bytes(table: pd.DataFrame, header: bool) -> bytes:
-    safe = table.round(DECIMALS).map(csv_safe).rename(columns=csv_safe)
-    return safe.to_csv(index=False, header=header, lineterminator="\r\n").encode(errors="replace")
+    return csv_text(table.round(DECIMALS), header).encode(errors="replace")
 
 
 def _batches(samples: Iterable[Sample]) -> Iterable[list[Sample]]:
