@@ -4,10 +4,12 @@ from pathlib import Path
 
 import click
 
+from .options import PATH
+
 
 @click.command("calibrate")
-@click.argument("flight", type=click.Path(path_type=Path))
-@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="FILE.tif", help="The file to write.")
+@click.argument("flight", type=PATH)
+@click.option("--out", required=True, type=PATH, metavar="FILE.tif", help="The file to write.")
 def command(flight: Path, out: Path) -> None:
     """Write a flight's georeferenced reflectance mosaic as a GeoTIFF.
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from .options import PATH
-from .source_options import BY, LABELLING, MODEL, READING, print_scores, with_options
+from .options import PATH, with_options
+from .source_options import BY, LABELLING, MODEL, READING, print_scores
 
 
 @click.command("evaluate")

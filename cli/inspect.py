@@ -5,9 +5,11 @@ from pathlib import Path
 
 import click
 
+from .options import PATH
+
 
 @click.command("inspect")
-@click.argument("flight", type=click.Path(path_type=Path))
+@click.argument("flight", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 def command(flight: Path, as_json: bool) -> None:
     """Say what a flight holds, what is assumed and what is wrong.

@@ -9,9 +9,11 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
+CROP = click.Choice(["palm", "tree", "row"])
+CLASSIFIER = click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers.")
 
 PLANT_OPTIONS = (
-    click.option("--crop", type=click.Choice(["palm", "tree", "row"]), help="[default: worked out from the flight]"),
+    click.option("--crop", type=CROP, help="[default: worked out from the flight]"),
     click.option("--detector", type=PATH, metavar="FILE", help="Find plants with a detector from `survey teach`."),
     click.option(
         "--plant-size",
@@ -24,7 +26,7 @@ PLANT_OPTIONS = (
 MAPPING_OPTIONS = (
     click.option("--model", type=PATH, metavar="FILE", help="Map disease with this saved model."),
     click.option("--recipe", metavar="NAME", help="The recipe to train where there are labels.  [default: auto]"),
-    click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers."),
+    CLASSIFIER,
     *PLANT_OPTIONS,
     click.option("--no-fronds", "fronds", flag_value=False, default=None, help="Skip palm fronds, which is quicker."),
     click.option("--scout", type=int, metavar="PLANTS", help="The length of the walking list.  [default: 60]"),
@@ -36,10 +38,13 @@ MAPPING_OPTIONS = (
 )
 
 
-def mapping_options(command: Command) -> Command:
-    for option in reversed(MAPPING_OPTIONS):
-        command = option(command)
-    return command
+def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 def batch_options(command: Command) -> Command:
@@ -49,4 +54,4 @@ def batch_options(command: Command) -> Command:
     )  # fmt: skip
     on_done = click.option("--on-done", metavar="COMMAND", help="A shell command to run when the batch ends.")
     out = click.option("--out", type=PATH, required=True, metavar="DIR", help="Gets a folder for each flight.")
-    return click.argument("root", type=PATH)(out(settle(on_done(mapping_options(command)))))
+    return with_options(click.argument("root", type=PATH), out, settle, on_done, *MAPPING_OPTIONS)(command)

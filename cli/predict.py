@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from .options import PATH
-from .source_options import MODEL, READING, print_notes, with_options
+from .options import PATH, with_options
+from .source_options import MODEL, READING, print_notes
 
 
 @click.command("predict")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import PATH, mapping_options
+from .options import MAPPING_OPTIONS, PATH, with_options
 from .progress import progress_bar
 
 
@@ -14,7 +14,7 @@ from .progress import progress_bar
 @click.option("--out", type=PATH, metavar="DIR", help="[default: survey-output/<flight name>]")
 @click.option("--labels", type=PATH, metavar="FILE", help="Scouting labels.  [default: the flight's scouting file]")
 @click.option("--previous", type=PATH, metavar="DIR", help="An earlier output of the same field, to keep plant ids.")
-@mapping_options
+@with_options(*MAPPING_OPTIONS)
 def command(flight: Path, **options: Any) -> None:
     """Map the plants of a flight, and their probability of disease.
 

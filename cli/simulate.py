@@ -1,9 +1,11 @@
-"""survey simulate"""
+"""`survey simulate`."""
 
 from pathlib import Path
 from typing import Any
 
 import click
+
+from .options import CROP, PATH
 
 SHARE = click.FloatRange(0, 1)
 METRES = click.FloatRange(0, min_open=True)
@@ -12,9 +14,9 @@ RAW_OPTIONS = ("samples", "offset_m", "dimming")
 FIELD_OPTIONS = ("crop", "plant_size_m", "spacing_m", "pattern", "cloud", "infected", "missing", "noise", "day", "seed")
 
 
-@click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--crop", type=click.Choice(["palm", "tree", "row"]), default="palm", show_default=True)
+@click.command("simulate")
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--crop", type=CROP, default="palm", show_default=True)
 @click.option("--plants", type=click.IntRange(1, 5_000_000), default=150, show_default=True, help="About how many.")
 @click.option("--plant-size", "plant_size_m", type=click.FloatRange(0.01, 50), help="Crown diameter in metres.")
 @click.option("--spacing", "spacing_m", type=click.FloatRange(0.01, 100), help="Metres between plants in a row.")

@@ -1,11 +1,11 @@
 """What `train`, `predict`, `evaluate`, `bands` and `watch` share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
 
-from .options import PATH, PLANT_OPTIONS, Command
+from .options import PATH, PLANT_OPTIONS
 
 MODEL = click.option("--model", type=PATH, required=True, metavar="MODEL", help="A model from `survey train`.")
 SPLIT_OBJECTS = click.option("--split-objects", is_flag=True, help="Each object in a photo or scan is a sample.")
@@ -27,15 +27,6 @@ CLASSES = (
     click.option("--disease", multiple=True, metavar="LABEL", help="A disease; repeatable.  [default: all others]"),
 )
 BY = click.option("--by", multiple=True, metavar="COLUMN", help="Also report by this column; repeatable.")
-
-
-def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -1,21 +1,21 @@
-"""survey teach"""
+"""`survey teach`."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .options import PATH
+from .options import CROP, PATH
 
 POOR_F1 = 0.7
 
 
-@click.command()
+@click.command("teach")
 @click.argument("flight", type=PATH)
 @click.option("--points", type=PATH, required=True, metavar="FILE", help="A point on each plant: 50 to 200 of them.")
 @click.option("--area", type=PATH, required=True, metavar="FILE", help="Polygons inside which every plant is marked.")
 @click.option("--out", type=PATH, required=True, metavar="DETECTOR", help="The detector file to write.")
-@click.option("--crop", type=click.Choice(["palm", "tree", "row"]), help="[default: worked out from the plants]")
+@click.option("--crop", type=CROP, help="[default: worked out from the plants]")
 @click.option("--plant-size", "plant_size_m", type=float, metavar="METRES", help="A typical crown's width.")
 def command(flight: Path, out: Path, **options: Any) -> None:
     """Learn a new crop from plants marked in QGIS. Needs the `torch` extra.

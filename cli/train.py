@@ -5,18 +5,16 @@ from typing import Any
 
 import click
 
-from .options import PATH
-from .source_options import BY, CLASSES, LABELLING, READING, print_scores, with_options
+from survey.models.recipes import RECIPE_NAMES
+
+from .options import CLASSIFIER, PATH, with_options
+from .source_options import BY, CLASSES, LABELLING, READING, print_scores
 
 
 @click.command("train")
 @click.option("--out", type=PATH, required=True, metavar="MODEL", help="The model file. Its report goes beside it.")
-@click.option(
-    "--recipe",
-    metavar="NAME",
-    help="auto, lda, pls-da, band-svm, mean-variance, texture, embedding or pca-cnn.  [default: auto]",
-)
-@click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers.")
+@click.option("--recipe", metavar="NAME", help=f"One of {', '.join(RECIPE_NAMES)}.  [default: auto]")
+@CLASSIFIER
 @click.option("--compare-bands", is_flag=True, help="With pca-cnn, also train on random and on fewer bands. Slow.")
 @with_options(*LABELLING, *CLASSES, BY, *READING)
 def command(sources: tuple[Path, ...], out: Path, **options: Any) -> None:
