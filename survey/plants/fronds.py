@@ -9,7 +9,6 @@ from survey.plants import ribs
 from survey.plants.centres import Centres
 from survey.plants.crowns import CrownPlan, Crowns, places_in, read_toned
 from survey.plants.plan import PlantPlan
-from survey.plants.rays import fill_polygon
 from survey.scene.base import Scene
 
 LEAST_PIXELS_ACROSS = 40
@@ -68,8 +67,7 @@ def find_fronds(working: Scene, centres: Centres, crowns: Crowns, crown_plan: Cr
     plant, azimuths, distances_m, polygons = plant[whole], azimuths[whole], distances_m[whole], polygons[whole]
     labels = np.zeros(crowns.window.shape, np.int32)
     spans = np.empty((4 * crowns.window.height + 4, 3), np.int64)
-    for label, (owner, outline) in enumerate(zip(plant.tolist(), offsets[whole], strict=True), 1):
-        ribs.mark_frond(spans[: fill_polygon(places[owner], outline, spans)], crowns.labels, owner + 1, label, labels)
+    ribs.mark_fronds(places, plant, offsets[whole], spans, crowns.labels, labels)
     frond_id = np.arange(len(plant)) - np.searchsorted(plant, plant) + 1
     tip = ribs.CORNERS // 2
     return Fronds(labels, plant, frond_id, np.degrees(azimuths[:, tip]) % 360, distances_m[:, tip], polygons)

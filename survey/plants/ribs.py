@@ -8,6 +8,8 @@ import math
 import numpy as np
 from numba import njit
 
+from survey.plants.rays import fill_polygon
+
 SPOKES = 192
 RINGS = 26
 RING_STEP = 0.05
@@ -190,9 +192,14 @@ def _lane(
 
 
 @njit(cache=True, nogil=True)
-def mark_frond(spans: np.ndarray, crown_labels: np.ndarray, crown: int, label: int, labels: np.ndarray) -> None:
-    for span in range(len(spans)):
-        row = spans[span, 0]
-        for col in range(spans[span, 1], spans[span, 2]):
-            if crown_labels[row, col] == crown:
-                labels[row, col] = label
+def mark_fronds(
+    places: np.ndarray, owners: np.ndarray, outlines: np.ndarray, spans: np.ndarray, crown_labels: np.ndarray,
+    labels: np.ndarray,
+) -> None:  # fmt: skip
+    """Paint each frond's number where its outline lies on its own crown."""
+    for frond in range(len(owners)):
+        for span in range(fill_polygon(places[owners[frond]], outlines[frond], spans)):
+            row = spans[span, 0]
+            for col in range(spans[span, 1], spans[span, 2]):
+                if crown_labels[row, col] == owners[frond] + 1:
+                    labels[row, col] = frond + 1
