@@ -30,7 +30,7 @@ def learning_rate(step: int, steps: int) -> float:
 
 def train(name: str, data: Path, checkpoint: Path, start: Path | None, steps: int, out: Path) -> None:
     torch.manual_seed(0)
-    network = Network(normalised=True).to(memory_format=torch.channels_last)
+    network = Network(normalised=True)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.99), use_buffers=True)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03, betas=(0.9, 0.99), fused=True)
     parts, first_step = {"network": network, "average": average, "optimiser": optimiser}, 0

@@ -46,6 +46,7 @@ class Network(nn.Module):
             for name, (_, outputs, _, _) in LAYERS.items()
         )
         nn.init.constant_(self.get_parameter(f"convolutions.{len(LAYERS) - 1}.bias")[: Output.FRONDED], -3.0)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         def layer(name: str, values: torch.Tensor, skip: torch.Tensor | None = None) -> torch.Tensor:
@@ -61,7 +62,7 @@ class Network(nn.Module):
         def layer(name: str, values: str, skip: str | None = None) -> str:
             index = list(LAYERS).index(name)
             convolution, norm = self.convolutions[index], self.norms[index]
-            if isinstance(norm, nn.BatchNorm2d):
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 convolution = nn.utils.fuse_conv_bn_eval(convolution, norm)
             _, _, kernel, stride = LAYERS[name]
             weights = (tensor.numpy() for tensor in convolution.state_dict().values())

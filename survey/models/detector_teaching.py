@@ -27,7 +27,7 @@ def fine_tune(graph: Graph, pictures: Sequence[Marked], steps: int) -> Graph:
     plants = [
         (index, mark["row"], mark["col"]) for index, picture in enumerate(pictures) for mark in _judged_marks(picture)
     ]
-    network = Network.from_graph(graph).to(memory_format=torch.channels_last)
+    network = Network.from_graph(graph)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0)
     for step in range(steps):
         # Half of the views are near a plant, so that a sparse crop is still seen often.

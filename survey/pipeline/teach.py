@@ -22,7 +22,7 @@ from survey.plants.detect import find_centres
 from survey.plants.detector import Detector, Lesson, Score, shipped_detector
 from survey.plants.network import CELL_PX, LATTICE_PX, UNIT_RADIUS_PX, Output
 from survey.plants.peaks import PeakRule
-from survey.plants.picture import Zoom
+from survey.plants.picture import Zoom, colour_nm
 from survey.plants.plan import LARGEST_ROW_PLANT_M, MAX_ENLARGEMENT, PlantPlan, check_resolution, network_pixel_for
 from survey.plants.scales import FlightSample
 from survey.scene.open import Flight, open_flight
@@ -68,7 +68,7 @@ def teach(
         plant_size_m=plan.plant_size_m,
         pixel_m=plan.network_pixel_m,
         threshold=threshold,
-        colour_nm=[scene.bands.wavelengths_nm[band] for band in scene.bands.colour],
+        colour_nm=colour_nm(scene.bands),
         marked_plants=int(_inside(ground.area, marked.places).sum()),
         held_out=ground.score(centres, held_out, threshold),
         held_out_before=ground.score(ground.find(plan.detector), held_out, _USUAL_THRESHOLD),
@@ -189,7 +189,7 @@ class _Ground:
         shapely.prepare(region)
         pictures = []
         for window, block in self.blocks.items():
-            cells = np.stack(np.indices(np.array(block.valid.shape) // CELL_PX), axis=-1)
+            cells = np.indices(block.valid[::CELL_PX, ::CELL_PX].shape).transpose(1, 2, 0)
             scale = np.array([self.zoom.rows, self.zoom.cols]) / LATTICE_PX
             places = ((cells + 0.5) * CELL_PX - _MARGIN_SQUARES * LATTICE_PX) * scale + (window.row, window.col)
             judged = _inside(region, places).repeat(CELL_PX, axis=0).repeat(CELL_PX, axis=1)

@@ -36,8 +36,8 @@ def _find_in_part(working: Scene, surface: Scene | None, window: Window, plan: P
     if not picture.valid.any():
         return Centres.joined([])
     cells = squares.scaled(LATTICE_PX // CELL_PX)
-    answer = plan.detector.answer(picture.encoded(plan.levels))
-    peaks = find_peaks(answer, picture.valid, plan.rule, (cells.row, cells.col))
+    encoded = picture.encoded(plan.levels)
+    peaks = find_peaks(plan.detector.answer(encoded), encoded, plan.rule, (cells.row, cells.col))
     centres = Centres(
         peaks["row"] * (zoom.rows / LATTICE_PX),
         peaks["col"] * (zoom.cols / LATTICE_PX),

@@ -43,6 +43,15 @@ def encode(colour: np.ndarray, valid: np.ndarray, relief: np.ndarray | None) -> 
     return planes
 
 
+def cell_greenness(encoded: np.ndarray) -> np.ndarray:
+    """Each cell's excess green in logarithms: about 0.5 higher for foliage than for soil, and -inf where not valid."""
+    _, rows, cols = encoded.shape
+    green, yellow, valid = (
+        cv2.resize(plane, (cols // CELL_PX, rows // CELL_PX), interpolation=cv2.INTER_AREA) for plane in encoded[1:4]
+    )
+    return np.where(valid == 1, (green + yellow) / 4, np.float32(-np.inf))
+
+
 def relief_of(heights_px: np.ndarray) -> np.ndarray:
     """Height above the lowest point within REACH_PX / 2, and zero where the height is NaN."""
     known = np.isfinite(heights_px)

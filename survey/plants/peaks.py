@@ -9,33 +9,39 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.special import expit
 
-from survey.plants.network import CELL_PX, REACH_PX, UNIT_RADIUS_PX, Output
+from survey.plants.network import CELL_PX, REACH_PX, UNIT_RADIUS_PX, Output, cell_greenness
 
 _RIVAL_RADII = 0.8  # A weaker peak this near to a stronger one is the same plant.
 _RIVAL_PX = 18
 HALO_PX = REACH_PX + _RIVAL_PX + 3 * CELL_PX  # Peaks this far inside a picture don't depend on where it ends.
 
 # In the network's pixels. `fronded` and `strip` are probabilities.
-PEAK = np.dtype([(name, np.float64) for name in ("row", "col", "radius", "score", "fronded", "strip")])
+PEAK = np.dtype([(name, np.float64) for name in ("row", "col", "radius", "score", "fronded", "strip", "greenness")])
 
 
 @dataclass(frozen=True)
 class PeakRule:
-    """Which of the network's maps to read and from what score. Closed rows are cut every `strip_cells`, if set."""
+    """Which of the network's maps to read and from what score.
+
+    strip_cells: closed rows are cut into lengths of so many cells.
+    canopy_greenness: ground that is all greener than this is rows that have met, and is cut into squares.
+    """
 
     output: Output
     threshold: float
     strip_cells: int | None = None
+    canopy_greenness: float | None = None
 
 
-def find_peaks(answer: np.ndarray, valid: np.ndarray, rule: PeakRule, origin: tuple[int, int] = (0, 0)) -> np.ndarray:
-    """An array of PEAK from a (len(Output), cell rows, cell cols) answer whose first cell is cell `origin`."""
+def find_peaks(answer: np.ndarray, encoded: np.ndarray, rule: PeakRule, origin: tuple[int, int] = (0, 0)) -> np.ndarray:
+    """An array of PEAK from the network's answer to a picture whose first cell is cell `origin`."""
+    greenness = cell_greenness(encoded)
     logits = answer[rule.output]
     candidates = logits == cv2.dilate(logits, np.ones((3, 3), np.uint8))
     if rule.strip_cells is not None:
         candidates = np.where(answer[Output.STRIP] > 0, _row_cuts(logits, rule.strip_cells, origin), candidates)
     candidates &= logits > np.log(rule.threshold / (1 - rule.threshold))
-    rows, cols = np.nonzero(candidates & valid[CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX])
+    rows, cols = np.nonzero(candidates & (encoded[3, CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX] > 0))
 
     # The nine cells around a peak each say where the centre is; their weighted mean is steadier than any one.
     down, across = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
@@ -55,7 +61,25 @@ def find_peaks(answer: np.ndarray, valid: np.ndarray, rule: PeakRule, origin: tu
     peaks["radius"] = UNIT_RADIUS_PX * np.exp(mean(around[Output.LOG_RADIUS]))
     peaks["score"] = heat[:, 4]
     peaks["fronded"], peaks["strip"] = expit(mean(around[Output.FRONDED])), expit(mean(around[Output.STRIP]))
-    return _without_rivals(peaks)
+    peaks["greenness"] = greenness[rows, cols]
+    if rule.strip_cells is None or rule.canopy_greenness is None:
+        return _without_rivals(peaks)
+    squares = _canopy_squares(greenness > rule.canopy_greenness, rule.strip_cells, origin, peaks)
+    squares["score"] = rule.threshold
+    return np.concatenate([_without_rivals(peaks), squares])
+
+
+def _canopy_squares(is_green: np.ndarray, step: int, origin: tuple[int, int], peaks: np.ndarray) -> np.ndarray:
+    """A PEAK for each square of `step` cells that is green throughout and holds no other."""
+    solid = cv2.erode(is_green.view(np.uint8), np.ones((min(step, 7), min(step, 7)), np.uint8))
+    cells = np.argwhere(solid) + origin
+    places = (cells[(cells % step == 0).all(axis=1)] + 0.5) * CELL_PX
+    distances_px = cKDTree(np.column_stack([peaks["row"], peaks["col"]])).query(places)[0]
+    places = places[distances_px > min(0.75 * step * CELL_PX, _RIVAL_PX)]
+    squares = np.zeros(len(places), PEAK)
+    squares["row"], squares["col"] = places.T
+    squares["radius"] = 0.6 * step * CELL_PX
+    return squares
 
 
 def _row_cuts(logits: np.ndarray, step: int, origin: tuple[int, int]) -> np.ndarray:

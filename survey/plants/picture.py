@@ -114,6 +114,12 @@ def levels_of(pictures: list[Picture], bands: Bands) -> tuple[float, ...]:
     return tuple(colour_levels(mean_colour, 0.55 if has_own_colours else 1.0).tolist())
 
 
+def colour_nm(bands: Bands) -> tuple[float, float, float]:
+    """The wavelengths that a picture shows as red, green and blue."""
+    red, green, blue = (bands.wavelengths_nm[band] for band in bands.colour)
+    return red, green, blue
+
+
 def _resized(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     shrinks = plane.shape[0] >= shape[0] and plane.shape[1] >= shape[1]
     if shrinks and plane.dtype == np.uint8:

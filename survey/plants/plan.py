@@ -11,6 +11,7 @@ from survey.flight.settings import Crop, Settings
 from survey.plants.detector import Detector, load_detector, shipped_detector
 from survey.plants.network import CELL_PX, Output
 from survey.plants.peaks import PeakRule
+from survey.plants.picture import colour_nm
 from survey.plants.scales import FlightSample, Look
 from survey.scene.base import Scene
 
@@ -26,6 +27,7 @@ _PIXEL_RANGE_M: dict[Crop | None, tuple[float, float]] = {
 }
 _THRESHOLDS: dict[Crop, float] = {"palm": 0.5, "tree": 0.38, "row": 0.42}
 _SURE_FROM = 0.45
+_SOIL_CONTRAST = 0.3
 _FAINT_EVIDENCE, _CLEAR_EVIDENCE, _PLAIN_EVIDENCE = 0.002, 0.015, 0.1
 
 
@@ -62,6 +64,12 @@ class _Stand:
     size_m: float
     fronded: float
     closed: float
+    sure_plants: float
+    canopy_greenness: float | None = None
+
+    @property
+    def is_clear(self) -> bool:
+        return self.evidence >= (_CLEAR_EVIDENCE if self.sure_plants >= 10 else _PLAIN_EVIDENCE)
 
 
 def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> PlantPlan:
@@ -91,7 +99,7 @@ def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> Plan
 
     network_pixel_m = network_pixel_for(crop, size_m, pixel_m)
     strip_cells = None if reads_palms else max(round(size_m / network_pixel_m / CELL_PX), 2)
-    rule = PeakRule(output, _THRESHOLDS[crop], strip_cells)
+    rule = PeakRule(output, _THRESHOLDS[crop], strip_cells, stand.canopy_greenness if crop == "row" else None)
     assumptions = _assumptions(settings, crop, size_m, stand)
     if crop == "palm" and not reads_palms:
         assumptions.append("The crowns in the sample don't look like palms, so plants of every kind are mapped.")
@@ -133,21 +141,26 @@ def _stand(look: Look, output: Output) -> _Stand:
     """Evidence grows with the ground that sure finds cover, and with how sure the finds are on the whole."""
     peaks = look.peaks[output]
     sureness = np.clip((peaks["score"] - _SURE_FROM) / (1 - _SURE_FROM), 0, 1)
-    if not sureness.any():
-        return _Stand(0.0, 0.0, 0.0, 0.0)
-    cover = (sureness * np.pi * peaks["radius"] ** 2).sum() / look.valid_px
+    if not sureness.any() or not len(look.greenness):
+        return _Stand(0.0, 0.0, 0.0, 0.0, 0.0)
+    cover = (sureness * np.pi * peaks["radius"] ** 2).sum() / (len(look.greenness) * CELL_PX**2)
     radius_px = np.quantile(peaks["radius"], 0.5, weights=sureness, method="inverted_cdf")
     fronded, closed = (float(np.average(peaks[name], weights=sureness)) for name in ("fronded", "strip"))
     # A handful of large blobs, such as a trial's plots, says less than hundreds of plants.
     evidence = cover**0.5 * sureness.sum() / (len(peaks) + 20)
-    return _Stand(float(evidence), float(2 * radius_px * look.pixel_m), fronded, closed)
+    # Where rows that have met can't be told from grass, because the ground is green too, they are left alone.
+    ground, rows = float(np.quantile(look.greenness, 0.3)), float(np.median(peaks["greenness"]))
+    canopy_greenness = ground + 0.7 * (rows - ground) if closed > 0.5 and rows - ground > _SOIL_CONTRAST else None
+    return _Stand(
+        float(evidence), float(2 * radius_px * look.pixel_m), fronded, closed, float(sureness.sum()), canopy_greenness
+    )
 
 
 def _crop_of(palms: _Stand, plants: _Stand) -> Crop:
     are_palms = palms.fronded > 0.75 and palms.size_m > LARGEST_ROW_PLANT_M
     if are_palms and palms.evidence > max(0.5 * plants.evidence, _CLEAR_EVIDENCE):
         return "palm"
-    are_rows = plants.size_m < LARGEST_ROW_PLANT_M or plants.closed > 0.5
+    are_rows = plants.size_m < LARGEST_ROW_PLANT_M or (plants.closed > 0.5 and plants.is_clear)
     return "row" if are_rows and plants.evidence >= _FAINT_EVIDENCE else "tree"
 
 
@@ -159,10 +172,12 @@ def _assumptions(settings: Settings, crop: Crop, size_m: float, stand: _Stand) -
         notes.append(
             f"Plant size: {size_m:g} m across, judged from a sample of the flight. Set --plant-size to change it."
         )
-    if stand.evidence < _CLEAR_EVIDENCE:
-        notes.append("Few clear plants were seen in the sample. If the map misses your crop, use `survey teach`.")
+    if not stand.is_clear:
+        notes.append(
+            "Few clear plants were seen in the sample. Check the map; --crop, --plant-size or `survey teach` may help."
+        )
     elif stand.closed > 0.3:
-        notes.append(f"The rows are closed: each mapped plant there is a length of row, about {size_m:g} m long.")
+        notes.append(f"The rows are closed: each mapped plant there is a piece of row, about {size_m:g} m long.")
     return notes
 
 
@@ -177,9 +192,9 @@ def _taught_plan(scene: Scene, surface: Scene | None, settings: Settings) -> Pla
     detector = load_detector(settings.detector)
     lesson = detector.lesson
     assert lesson is not None
-    colour_nm = [scene.bands.wavelengths_nm[band] for band in scene.bands.colour]
-    if np.abs(np.subtract(colour_nm, lesson.colour_nm)).max() > 80:
-        taught, found = (", ".join(f"{nm:.0f}" for nm in bands) for bands in (lesson.colour_nm, colour_nm))
+    offered_nm = colour_nm(scene.bands)
+    if np.abs(np.subtract(offered_nm, lesson.colour_nm)).max() > 80:
+        taught, found = (", ".join(f"{nm:.0f}" for nm in bands) for bands in (lesson.colour_nm, offered_nm))
         cause = f"it was taught on bands at {taught} nm, and this flight offers {found} nm"
         raise InputError(settings.detector, cause, "Teach a detector on a flight of this sensor.")
     size_m = settings.plant_size_m or lesson.plant_size_m

@@ -8,7 +8,7 @@ import numpy as np
 
 from survey.core.grid import Window
 from survey.plants.detector import shipped_detector
-from survey.plants.network import LATTICE_PX, Output
+from survey.plants.network import LATTICE_PX, Output, cell_greenness
 from survey.plants.peaks import PEAK, PeakRule, find_peaks
 from survey.plants.picture import Picture, Pixels, levels_of
 from survey.scene.base import Scene
@@ -24,11 +24,11 @@ _VIEWS = 8
 
 @dataclass(frozen=True, eq=False)
 class Look:
-    """The sample at one magnification: the PEAKs of any plant and of palms, and how many pixels were valid."""
+    """The sample at one magnification: the PEAKs of any plant and of palms, and each valid cell's greenness."""
 
     pixel_m: float
     peaks: dict[Output, np.ndarray]
-    valid_px: int
+    greenness: np.ndarray
 
 
 class FlightSample:
@@ -46,12 +46,14 @@ class FlightSample:
 
     def look(self, pixel_m: float) -> Look:
         pictures, detector = self._views(pixel_m), shipped_detector(pixel_m)
-        answers = [(detector.answer(picture.encoded(self.levels)), picture.valid) for picture in pictures]
+        inputs = [picture.encoded(self.levels) for picture in pictures]
+        answers = [(detector.answer(encoded), encoded) for encoded in inputs]
         peaks = {
             rule.output: np.concatenate([np.empty(0, PEAK), *(find_peaks(*answer, rule) for answer in answers)])
             for rule in (PeakRule(Output.PLANT, 0.3, strip_cells=5), PeakRule(Output.PALM, 0.3))
         }
-        return Look(pixel_m, peaks, sum(int(picture.valid.sum()) for picture in pictures))
+        greenness = np.concatenate([[], *(cell_greenness(encoded).ravel() for encoded in inputs)])
+        return Look(pixel_m, peaks, greenness[np.isfinite(greenness)])
 
     def _views(self, pixel_m: float) -> list[Picture]:
         """Parts of the windows, each about _VIEW_PX across at this pixel size."""

@@ -110,6 +110,15 @@ def test_closed_rows_are_cut_into_lengths(angle):
     assert 0.35 < row_length_m / len(centres) < 0.9
 
 
+def test_rows_that_have_met_are_still_covered():
+    scene, is_leaf = closed_rows(0)
+    leaves = scene.values[:, is_leaf]
+    scene.values[:, 90:210, 90:210] = leaves[:, : 120 * 120].reshape(3, 120, 120)
+    plan, centres = detect(scene)
+    covered_m2 = Window(100, 100, 100, 100).contains(centres.rows, centres.cols).sum() * plan.plant_size_m**2
+    assert covered_m2 == pytest.approx(2.5**2, rel=0.4)
+
+
 @pytest.mark.parametrize("ground", ["soil", "grass", "water"])
 @pytest.mark.parametrize("crop", [None, "palm", "row"])
 def test_nothing_is_found_on_bare_ground_or_at_its_masked_edges(ground, crop):
@@ -145,6 +154,8 @@ def test_any_tiling_gives_the_same_centres(case):
     scene = (
         closed_rows(0.5)[0] if case == "closed" else plain_field(pixel_m=0.35 if case == "coarse" else (0.12, 0.1))[0]
     )
+    if case == "closed":
+        scene.values[1, 90:210, 90:210], scene.values[::2, 90:210, 90:210] = 0.11, 0.04
     if case == "masked":
         scene.valid[130:150] = False
     surface = replace(scene, values=3 - 20 * scene.values[2:], bands=Bands((1.0,))) if case == "surface" else None
