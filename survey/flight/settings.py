@@ -28,7 +28,7 @@ class LabelSettings(Section):
     file: Path | None = None
     healthy: tuple[str, ...] = ("healthy",)
     disease: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ("n/a", "na", "#n/a", "-", "?", "not visited", "not found")
 
 
 class CameraSettings(Section):

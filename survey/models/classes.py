@@ -1,5 +1,6 @@
 """Which labels become classes, and which of those mean disease."""
 
+import difflib
 import json
 import unicodedata
 from collections import Counter
@@ -14,6 +15,11 @@ from survey.flight.settings import LabelSettings
 
 MIN_CLASS_SIZE = 8
 MAX_CLASSES = 64
+# Only to suggest a setting: scouts visit mostly suspects, so the commonest label is often the disease.
+_HEALTHY_WORDS = (
+    "ok", "good", "normal", "control", "uninfected", "negative", "none", "no", "false", "0", "h",
+    "sano", "sana", "sain", "saine", "sadio", "saudável", "gesund", "sehat", "sihat",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -59,9 +65,11 @@ def choose_classes(
             source, f"{min(both)!r} is set as both healthy and a disease", "Correct [labels] in flight.toml."
         )
     if require_healthy and counts and not healthy_labels & set(counts):
-        line = f"healthy = [{json.dumps(counts.most_common(1)[0][0], ensure_ascii=False)}]"
-        remedy = f"Name the label of healthy plants in flight.toml, for example:\n[labels]\n{line}"
-        raise InputError(source, f"no label means healthy. The labels are {found}", remedy)
+        likely = next((word for word in _HEALTHY_WORDS if word in counts), counts.most_common(1)[0][0])
+        raise InputError(source, f"no label means healthy. The labels are {found}", _name_healthy([likely]))
+    if listed is None and (typos := [name for name in common if name not in healthy_labels and _is_typo(name)]):
+        cause = f"{typos[0]!r} looks like a misspelling of 'healthy', and would be mapped as a disease"
+        raise InputError(source, cause, _name_healthy([*sorted(healthy_labels), *typos]))
     healthy = tuple(name for name in common if name in healthy_labels)
     if len(common) < 2 or (require_healthy and not healthy):
         needed = "a healthy class and another" if require_healthy else "two classes"
@@ -77,3 +85,13 @@ def choose_classes(
         raise InputError(source, cause, "Label more sick plants, or correct [labels] in flight.toml.")
     rare = {label: count for label, count in sorted(counts.items()) if count < MIN_CLASS_SIZE}
     return Classes(healthy + others, healthy, disease), rare
+
+
+def _is_typo(label: str) -> bool:
+    """The length keeps out `unhealthy`."""
+    return 6 <= len(label) <= 8 and label != "healthy" and bool(difflib.get_close_matches(label, ["healthy"], 1, 0.85))
+
+
+def _name_healthy(labels: list[str]) -> str:
+    line = f"healthy = {json.dumps(labels, ensure_ascii=False)}"
+    return f"Name the label of healthy plants in flight.toml, for example:\n[labels]\n{line}"

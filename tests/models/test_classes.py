@@ -11,6 +11,12 @@ def test_case_spaces_typos_and_ignored_labels():
     assert (classes, rare) == (Classes(("healthy", "brûlé"), ("healthy",), ("brûlé",)), {"helthy": 2})
 
 
+def test_a_placeholder_is_no_disease():
+    assert choose_classes(["healthy", "unhealthy", "N/A", "-"] * 8, LabelSettings(), "sheet")[0].disease == (
+        "unhealthy",
+    )
+
+
 def test_only_listed_diseases_count():
     classes, _ = choose_classes(["ok", "rust", "weed"] * 8, LabelSettings(healthy=("OK",), disease=("Rust",)), "sheet")
     assert classes.disease_mask.tolist() == [False, True, False]
@@ -24,6 +30,8 @@ def test_without_a_healthy_class_nothing_is_called_a_disease():
     ("labels", "message"),
     [
         (["fine"] * 9 + ["rust"] * 8, r'\[labels\]\nhealthy = \["fine"\]'),
+        (["sano"] * 9 + ["enfermo"] * 30, r'healthy = \["sano"\]'),
+        (["healthy", "heatlhy", "rust"] * 8, r'healthy = \["healthy", "heatlhy"\]'),
         (["healthy"] * 20 + ["rust"] * 7, r"at least 8 each. The labels are healthy \(20\), rust \(7\)"),
     ],
 )
