@@ -22,6 +22,8 @@ def read_labels(path: Path, grid: Grid) -> gpd.GeoDataFrame:
     Columns: `place` in the file, `label`, `given_id`, `reason`, `sheet` (the imagery that the sheet was made from),
     `date` and `unclear_date`, all text and empty where not given, and `accuracy_m`, NaN where not given.
     """
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(path, "spreadsheet files are not read", "Save the sheet as CSV.")
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return _read_layer(path, "plants" if path.name == "survey.gpkg" else None)
     table = _labelled(read_table(path, {"label", "plant_id", "lon", "lat"}), path)

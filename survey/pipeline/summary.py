@@ -18,7 +18,7 @@ def summary_lines(result: RunResult) -> list[str]:
     else:
         lines.append("No disease model: plants are ranked by anomaly. Fill in to_scout.csv to train one.")
     lines += [
-        f"{zones['file']} treats {zones['treated_ha']:.2f} ha, {zones['saved_share']:.0%} less than spraying everything."
+        f"{zones['file']} treats {zones['treated_ha']:.2f} ha, {zones['saved_share']:.0%} less than the whole field."
         for zones in counts.get("treatment", ())
     ]
     lines += [f"Assumed: {assumption}" for assumption in record["assumptions"]]
