@@ -101,7 +101,8 @@ class EnviCube:
         """In the file's order, which need not rise."""
         values = self.per_band("wavelength")
         unit = self.fields.get("wavelength units", self.fields.get("wavelengthunits", ""))
-        if values is None or unit.lower() == "index" or values == tuple(range(int(values[0]), len(values) + 1)):
+        band_numbers = (tuple(range(first, first + self.band_count)) for first in (0, 1))
+        if values is None or unit.lower() == "index" or values in band_numbers:
             return None
         converted = to_nanometres(values, unit)
         if converted is None:

@@ -64,6 +64,7 @@ BAD = {
     "not a whole number": {"samples": 10**12},
     "lists 4 numbers for 5 bands": {"wavelength": braces(FIVE_NM[:4])},
     "wavelengths_nm = [": {"wavelength": None},
+    "which wavelength each": {"wavelength": braces(range(5)), "wavelength_units": "Unknown"},
     "scale = 10000": {"reflectance_scale_factor": None},
     "does not turn its values": {"reflectance_scale_factor": 1},
     "no georeferencing": {"map_info": None},
