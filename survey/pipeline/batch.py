@@ -82,7 +82,7 @@ def batch(
     root, out = Path(root).resolve(), Path(out).resolve()
     paths = find_flights(root, out)
     # A fault in the options or the root's own flight.toml is the batch's, not each flight's.
-    load_settings(root, options)
+    load_settings(root, options, root)
     with ExitStack() as stack:
         if not dry_run:
             stack.enter_context(_claimed(out))

@@ -52,6 +52,16 @@ def test_a_night_maps_what_is_new_and_explains_what_is_not(survey_command, tmp_p
     assert record_of(out / "good")["settings"]["scout"] == 7
 
 
+def test_the_root_may_set_what_a_flight_may_not(tmp_path):
+    root = tmp_path / "flights"
+    for folder in (small_orchard(root / "plain").parent, small_orchard(root / "asking")):
+        (folder / "flight.toml").write_text('recipe = "embedding"')
+    assert statuses(survey.batch(settled(root), tmp_path / "maps", dry_run=True)) == {
+        "asking": "failed",
+        "plain": "due",
+    }
+
+
 def test_odd_names_in_the_root_neither_hide_a_flight_nor_stop_the_batch(tmp_path):
     root = tmp_path / "flights"
     first = small_orchard(root / "Green Thumb Farm")
