@@ -1,6 +1,5 @@
 """Whether a path is a table of spectra, photos or bench cubes, or a flight."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -49,9 +48,7 @@ def _georeferenced_side(path: Path) -> int | None:
         if path.suffix.lower() == ".hdr":
             cube = read_envi(path)
             return None if cube.grid is None else max(cube.lines, cube.samples)
-        # Having no place is an answer here, and nothing to warn of.
-        with warnings.catch_warnings(action="ignore"):
-            raster = open_raster(path)
+        raster = open_raster(path)
     except InputError:
         return None
     return None if raster.crs is None else max(raster.height, raster.width)
