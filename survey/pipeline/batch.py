@@ -12,8 +12,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
-
 from survey.core.errors import InputError, SurveyError, printable
 from survey.core.files import whole_file
 from survey.core.version import __version__
@@ -21,6 +19,7 @@ from survey.flight.settings import Settings, load_settings
 from survey.maps.text import render
 from survey.pipeline.batch_flights import find_flights, flight_files, minutes_since_change
 from survey.pipeline.batch_state import STATE_FILE, Memory, State, earlier_flight
+from survey.pipeline.destination import locked
 from survey.pipeline.isolate import Failure, Isolated
 from survey.pipeline.publish import EDITABLE_FILES, RECORD, make_folder
 from survey.pipeline.stamps import file_stamps, stamp
@@ -215,20 +214,10 @@ class _Night:
 @contextmanager
 def _claimed(out: Path) -> Iterator[None]:
     make_folder(out, out)
-    # The system holds this lock, and drops it when the process ends in any way.
-    lock = FileLock(out / ".batch.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise SurveyError(f"{out}: another batch is already running here. This one did nothing.") from None
-    try:
+    with locked(out / ".batch.lock", f"{out}: another batch is already running here. This one did nothing."):
         for draft in out.glob(".*.part.*"):
             draft.unlink()
         yield
-    finally:
-        lock.release()
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
 
 
 def _write_summary(root: Path, result: BatchResult) -> None:

@@ -25,6 +25,7 @@ from survey.flight.gdal_files import prepare_gdal
 from survey.flight.imagery import choose_files
 from survey.flight.rasters import DATE_TAG, REFLECTANCE_TAG, open_raster
 from survey.flight.settings import Settings, load_settings
+from survey.pipeline.destination import refuse_inside, refuse_replacing
 from survey.scene.assemble import NotPlacedError
 from survey.scene.base import Patch
 from survey.scene.calibration import open_cube
@@ -74,8 +75,7 @@ def calibrate(flight: str | Path, out: str | Path) -> Calibration:
         opened = open_flight(path, settings)
         scene, assumptions, problems = opened.scene, opened.assumptions, opened.problems
         source = _Source(scene.grid.window, scene.bands, scene.read, scene.grid, opened.date)
-        if out.exists() and any(out.samefile(file) for file in opened.files):
-            raise InputError(out, "it is one of the flight's own files", "Give --out another name.")
+        refuse_replacing(out, opened.files)
     except NotPlacedError as error:
         source = _bench_cube(path, settings, error)
         assumptions, problems = [], ["The cube has no position, so neither has the GeoTIFF, and `run` cannot map it."]
@@ -90,8 +90,7 @@ def calibrate(flight: str | Path, out: str | Path) -> Calibration:
 def _check_destination(flight: Path, out: Path) -> None:
     if out.suffix.lower() not in (".tif", ".tiff") or out.is_dir():
         raise InputError(out, "--out must name a GeoTIFF file", "Give a name that ends in .tif.")
-    if any(place.is_relative_to(flight.resolve()) for place in (out.resolve(), out.parent.resolve())):
-        raise InputError(out, "it is, or lies inside, the flight, which is only ever read", "Give --out another place.")
+    refuse_inside(out, flight)
     if out.exists() and out.stat().st_size and not _is_ours(out):
         raise InputError(out, f"it exists, and `{SOFTWARE}` did not write it", "Remove it, or give --out another name.")
 

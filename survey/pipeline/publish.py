@@ -13,10 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from survey.core.errors import InputError, SurveyError, require_utf8, require_version
 from survey.core.files import flush_to_disk
+from survey.pipeline.destination import locked
 
 RECORD = "run.json"
 FORMAT = "survey-run"
@@ -117,19 +116,26 @@ def open_output(path: Path) -> Iterator[OutputFolder]:
     """Claim an output folder for one run."""
     path = path.resolve()
     output = OutputFolder(path, _make_work_folder(path))
-    lock = FileLock(output.work / "lock")
+    refusal = f"{path}: another run is writing here. Wait for it, or give another --out."
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise SurveyError(f"{path}: another run is writing here. Wait for it, or give another --out.") from None
-    resumable = False
+        with locked(output.work / "lock", refusal), _working_in(output):
+            yield output
+    finally:
+        with suppress(OSError):
+            output.work.rmdir()
+
+
+@contextmanager
+def _working_in(output: OutputFolder) -> Iterator[None]:
+    """Finish any earlier run, and start afresh. Tiles are kept only where a second try could use them."""
+    path, resumable = output.path, False
     try:
         output.finish()
         _refuse_foreign(path)
         for folder in (output.staging, output.drafts):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-        yield output
+        yield
     except InputError:
         raise
     except BaseException as error:
@@ -152,10 +158,6 @@ def open_output(path: Path) -> Iterator[OutputFolder]:
         if not resumable:
             for folder in filter(Path.is_dir, output.work.iterdir()):
                 shutil.rmtree(folder, ignore_errors=True)
-        lock.release()
-        with suppress(OSError):
-            Path(lock.lock_file).unlink(missing_ok=True)
-            output.work.rmdir()
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:

@@ -13,13 +13,13 @@ import numpy as np
 import onnxruntime
 import rasterio
 
-from survey.core.errors import InputError
 from survey.core.version import __version__
 from survey.flight.settings import Settings, load_settings
 from survey.maps.incidence import is_flagged
 from survey.maps.treatment import diseases_to_treat
 from survey.maps.write import PICTURE_NAME, write_maps
 from survey.pipeline.decide import Decision, check_inputs, decide, with_field_crop
+from survey.pipeline.destination import refuse_inside
 from survey.pipeline.execute import Progress, Runner, open_runner
 from survey.pipeline.frond_table import frond_batches
 from survey.pipeline.measure import measure
@@ -62,7 +62,7 @@ def run_flight(path: Path, settings: Settings, progress: Progress | None = None)
     with open_runner(settings.workers, settings.scheduler, progress) as runner:
         [flight] = runner.here("open", [partial(open_flight, path, settings)])
         out = settings.out or DEFAULT_OUT / flight.name
-        refuse_inside(out, path)
+        refuse_inside(out.resolve(), path)
         with open_output(out) as output:
             check_inputs(flight, settings, output.path)
             field = measure(flight, settings, runner, output.tiles(_tiles_key(flight, settings)))
@@ -71,12 +71,6 @@ def run_flight(path: Path, settings: Settings, progress: Progress | None = None)
             counts = _write(field, decision, settings, output)
             moved_aside = output.publish(_record(flight, settings, field, decision, counts, runner))
             return RunResult(output.path, decision.findings.plants, read_record(output.path) or {}, moved_aside)
-
-
-def refuse_inside(out: Path, flight: Path) -> None:
-    if flight.is_dir() and out.resolve().is_relative_to(flight.resolve()):
-        cause = f"the output would lie in the flight folder {flight.resolve()}, which is only ever read"
-        raise InputError(out, cause, "Give an --out outside it.")
 
 
 def _write(field: MeasuredField, decision: Decision, settings: Settings, output: OutputFolder) -> dict[str, Any]:

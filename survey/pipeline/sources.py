@@ -23,6 +23,7 @@ from survey.flight.spectra_table import read_spectra
 from survey.flight.text import listed
 from survey.models.study import Dataset
 from survey.pipeline.bench_samples import read_samples
+from survey.pipeline.destination import refuse_inside, refuse_replacing
 from survey.pipeline.sample_store import SampleStore
 
 Sources = str | Path | Iterable[str | Path]
@@ -77,16 +78,13 @@ def open_sources(sources: Sources, options: Mapping[str, Any]) -> list[Source]:
 
 def refuse_overwriting(out: Path, sources: Sequence[Source], *other_inputs: Path) -> None:
     """Refuse an output file that would replace an input, or lie in a flight folder."""
-    if out.is_dir():
-        raise InputError(out, "it is a folder", "Give --out the name of a file.")
     inputs: list[Path | None] = list(other_inputs)
     for source in sources:
-        if source.kind == "flight" and out.resolve().is_relative_to(source.path.resolve()):
-            raise InputError(out, "it would lie in a flight folder, which is only ever read", "Choose another --out.")
+        if source.kind == "flight":
+            refuse_inside(out, source.path)
         inputs += [source.path, source.settings.labels.file, labels_file(source.path, source.files)]
         inputs += sample_files(source.files)
-    if out.exists() and any(path is not None and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(out, "it is one of the inputs, and would be overwritten", "Choose another --out.")
+    refuse_replacing(out, inputs)
 
 
 def labelled_samples(sources: Sequence[Source]) -> Labelled:
