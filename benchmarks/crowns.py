@@ -15,7 +15,7 @@ import pandas as pd
 import shapely
 from harness import REAL_DATA, print_header, print_row, survey
 from rasterio.features import rasterize
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 
 from survey.core.bands import Bands
@@ -43,7 +43,7 @@ def matched(out, truth, tolerance_m):
     """The run's plants, and the truth with the id and anomaly of the plant found at each place."""
     plants = gpd.read_file(out / "plants.geojson").to_crs(truth.crs)
     centres = gpd.GeoSeries.from_xy(plants["lon"], plants["lat"], crs=4326).to_crs(truth.crs)
-    distances_m, nearest = cKDTree(xy(centres)).query(xy(truth))
+    distances_m, nearest = KDTree(xy(centres)).query(xy(truth))
     plants["rank"] = plants["anomaly"].rank(ascending=False)
     found = plants.loc[nearest, ["plant_id", "anomaly", "anomaly_reason", "rank"]].reset_index(drop=True)
     return plants, truth.join(found[distances_m < tolerance_m])
@@ -66,7 +66,7 @@ def frond_agreement(out, truth):
 def gap_agreement(out, flight, spec):
     true = gpd.read_file(flight / "truth" / "truth.gpkg", layer="gaps")
     found = gpd.read_file(out / "gaps.geojson").to_crs(true.crs)
-    hits = (cKDTree(xy(found)).query(xy(true))[0] < 0.5 * spec.step_m).sum()
+    hits = (KDTree(xy(found)).query(xy(true))[0] < 0.5 * spec.step_m).sum()
     return f"{hits} of {len(true)}, {max(len(found) - hits, 0)} false"
 
 
@@ -114,12 +114,12 @@ def real(scratch):
         crs, size_m = truth.estimate_utm_crs(), truth["diameter_m"].median()
         places = xy(truth.to_crs(crs))
         stand = "row" if name == "seedlings" else "palm", size_m, area.to_crs(crs).union_all().buffer(size_m / 2)
-        spacing_m = np.median(cKDTree(places).query(places, 3)[0][:, 1:])
+        spacing_m = np.median(KDTree(places).query(places, 3)[0][:, 1:])
         inside = shapely.contains_xy(area.to_crs(crs).union_all(), places)
         turns = np.random.default_rng(0).permutation(len(places)) % 20
         hits = sum(
             (
-                cKDTree(find_gaps(places[turns != turn], *stand)).query(places[inside & (turns == turn)])[0]
+                KDTree(find_gaps(places[turns != turn], *stand)).query(places[inside & (turns == turn)])[0]
                 < spacing_m / 2
             ).sum()
             for turn in range(20)

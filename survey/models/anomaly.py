@@ -6,7 +6,7 @@ than the rest is not flagged. What remains of size, cloud and ground is then reg
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 from survey.core.bands import Bands
 from survey.features.indices import main_index
@@ -149,7 +149,7 @@ def _healthy_spread(differences: np.ndarray) -> float:
 
 
 def _nearest(ground_m: np.ndarray) -> np.ndarray:
-    tree, ranks = cKDTree(ground_m), range(2, min(NEIGHBOURS + 1, len(ground_m)) + 1)
+    tree, ranks = KDTree(ground_m), range(2, min(NEIGHBOURS + 1, len(ground_m)) + 1)
     chunks = (ground_m[start : start + _CHUNK] for start in range(0, len(ground_m), _CHUNK))
     return np.concatenate([tree.query(chunk, ranks)[1].astype(np.int32) for chunk in chunks])
 

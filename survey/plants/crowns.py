@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 from survey.core.grid import Grid, Window
 from survey.core.sample import INNER
@@ -142,7 +142,7 @@ def _neighbours(
     pixels = np.column_stack([centres.rows, centres.cols]).astype(float)
     ground_m = pixels @ plan.to_ground_m.T
     farthest_m = 2.001 * rays.REACH * radii_m.max(initial=0)
-    pairs = cKDTree(ground_m[own]).sparse_distance_matrix(cKDTree(ground_m), farthest_m, output_type="ndarray")
+    pairs = KDTree(ground_m[own]).sparse_distance_matrix(KDTree(ground_m), farthest_m, output_type="ndarray")
     pairs = pairs[np.argsort(pairs["i"])]
     first, second = own[pairs["i"]], pairs["j"]
     offsets_m = ((pixels[second] - pixels[first])[:, None, :] * plan.to_ground_m).sum(2)

@@ -6,7 +6,7 @@ two standing plants; where plants stand in no order there are none.
 
 import numpy as np
 import shapely
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 LONGEST_RUN = {"palm": 6, "tree": 6, "row": 12}
 _AROUND = 16
@@ -22,7 +22,7 @@ def find_gaps(ground_xy_m: np.ndarray, crop: str, plant_size_m: float, flown_gro
         return np.empty((0, 2))
     # Places are complex numbers here, so that turning is multiplying.
     places = ground_xy_m[:, 0] + 1j * ground_xy_m[:, 1]
-    tree = cKDTree(ground_xy_m)
+    tree = KDTree(ground_xy_m)
     parts = [slice(start, start + _CHUNK) for start in range(0, len(places), _CHUNK)]
     around = np.concatenate([tree.query(ground_xy_m[part], _AROUND + 1)[1].astype(np.int32) for part in parts])
     steps, arms = _pattern(places, around, parts)
@@ -78,7 +78,7 @@ def _pattern(places: np.ndarray, around: np.ndarray, parts: list[slice]) -> tupl
 
 
 def _runs(
-    tree: cKDTree,
+    tree: KDTree,
     places: np.ndarray,
     around: np.ndarray,
     steps: np.ndarray,
@@ -109,7 +109,7 @@ def _runs(
     return np.concatenate(runs)
 
 
-def _row_mates(tree: cKDTree, places: np.ndarray, plant: np.ndarray, stride: np.ndarray) -> np.ndarray:
+def _row_mates(tree: KDTree, places: np.ndarray, plant: np.ndarray, stride: np.ndarray) -> np.ndarray:
     """How many of the next five places, going on from each plant, are taken."""
     mates, here = np.zeros(len(plant), int), places[plant]
     for _ in range(5):
@@ -124,11 +124,11 @@ def _row_mates(tree: cKDTree, places: np.ndarray, plant: np.ndarray, stride: np.
 
 def _first_of_each(gaps: np.ndarray, steps_m: np.ndarray) -> np.ndarray:
     """Several rows cross at one gap: keep one of their findings."""
-    distances_m, others = cKDTree(_xy(gaps)).query(_xy(gaps), 6)
+    distances_m, others = KDTree(_xy(gaps)).query(_xy(gaps), 6)
     return ~((distances_m < 0.55 * steps_m[:, None]) & (others < np.arange(len(gaps))[:, None])).any(1)
 
 
-def _on_road(tree: cKDTree, gaps: np.ndarray, steps: np.ndarray, pitches_m: np.ndarray) -> np.ndarray:
+def _on_road(tree: KDTree, gaps: np.ndarray, steps: np.ndarray, pitches_m: np.ndarray) -> np.ndarray:
     """Whether a straight strip without plants, seven rows long, runs through each gap: a road, drain or headland."""
     on_road = np.zeros(len(gaps), bool)
     for turn in np.exp(1j * np.pi * np.arange(24) / 24):
@@ -141,7 +141,7 @@ def _on_road(tree: cKDTree, gaps: np.ndarray, steps: np.ndarray, pitches_m: np.n
         on_road[clear] = True
     # The verges of a wide or winding road are no more planted than its middle.
     for _ in range(3):
-        on_road |= cKDTree(_xy(gaps[on_road])).query(_xy(gaps))[0] < 1.25 * abs(steps)
+        on_road |= KDTree(_xy(gaps[on_road])).query(_xy(gaps))[0] < 1.25 * abs(steps)
     return on_road
 
 

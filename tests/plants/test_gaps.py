@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 from survey.plants.gaps import find_gaps
 from survey.simulate.field import Field, FieldSpec
@@ -17,7 +17,7 @@ GRID = np.mgrid[0:100:5, 0:100:5].reshape(2, -1).T.astype(float)
 def test_missing_plants_are_found_once_each(crop, pattern):
     field = Field(FieldSpec(crop, pattern=pattern, missing=0.1, row_angle_deg=33).holding(1200))
     found = find_gaps(field.plants[["x_m", "y_m"]].to_numpy(), crop, field.spec.diameter_m, EVERYWHERE)
-    hits = (cKDTree(found).query(field.gaps[["x_m", "y_m"]])[0] < 0.5 * field.spec.step_m).sum()
+    hits = (KDTree(found).query(field.gaps[["x_m", "y_m"]])[0] < 0.5 * field.spec.step_m).sum()
     assert hits >= 0.85 * len(field.gaps)
     assert hits >= 0.97 * len(found)
 
