@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from affine import Affine
@@ -102,11 +103,11 @@ class Grid:
 
     def to_world(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Pixel coordinates as x and y in the grid's CRS."""
-        return self.transform @ (np.asarray(cols, float), np.asarray(rows, float))
+        return self.transform @ _pair(cols, rows)
 
     def from_world(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """x and y in the grid's CRS as rows and columns."""
-        cols, rows = ~self.transform @ (np.asarray(x, float), np.asarray(y, float))
+        cols, rows = ~self.transform @ _pair(x, y)
         return rows, cols
 
     def to_lonlat(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -148,8 +149,13 @@ class Grid:
 
 def reproject(source_crs: str, target_crs: str, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Points from one CRS to another, always as x (or longitude) then y."""
-    new_x, new_y = _transformer(source_crs, target_crs).transform(np.asarray(x, float), np.asarray(y, float))
+    new_x, new_y = _transformer(source_crs, target_crs).transform(*_pair(x, y))
     return np.asarray(new_x).reshape(np.shape(x)), np.asarray(new_y).reshape(np.shape(y))
+
+
+def _pair(first: ArrayLike, second: ArrayLike) -> Any:
+    """Untyped, since Affine takes arrays but is annotated for numbers only."""
+    return np.asarray(first, float), np.asarray(second, float)
 
 
 @lru_cache(32)

@@ -101,7 +101,7 @@ class EnviCube:
         """In the file's order, which need not rise."""
         values = self.per_band("wavelength")
         unit = self.fields.get("wavelength units", self.fields.get("wavelengthunits", ""))
-        band_numbers = (tuple(range(first, first + self.band_count)) for first in (0, 1))
+        band_numbers = [tuple(map(float, range(first, first + self.band_count))) for first in (0, 1)]
         if values is None or unit.lower() == "index" or values in band_numbers:
             return None
         converted = to_nanometres(values, unit)

@@ -22,7 +22,7 @@ def find_flights(root: Path, out: Path) -> dict[str, Path]:
     if root.is_relative_to(out):
         raise InputError(out, "the output folder holds the flights, which are only ever read", "Give another --out.")
     entries = [path for path in _entries(root) if not out.is_relative_to(path) and not _is_output(path)]
-    flights = {}
+    flights: dict[str, Path] = {}
     for folder in filter(Path.is_dir, entries):
         flights |= {path.relative_to(root).as_posix(): path for path in _dated_flights(folder) or [folder]}
     files = [path for path in entries if path.is_file() and path.suffix.lower() in MOSAIC_SUFFIXES]
