@@ -17,6 +17,7 @@ from harness import REAL_DATA, print_header, print_row, survey
 from rasterio.features import rasterize
 from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
+from truth import nearest_found
 
 from survey.core.bands import Bands
 from survey.models.anomaly import UNUSUAL, score_anomaly
@@ -42,8 +43,7 @@ def xy(points):
 def matched(out, truth, tolerance_m):
     """The run's plants, and the truth with the id and anomaly of the plant found at each place."""
     plants = gpd.read_file(out / "plants.geojson").to_crs(truth.crs)
-    centres = gpd.GeoSeries.from_xy(plants["lon"], plants["lat"], crs=4326).to_crs(truth.crs)
-    distances_m, nearest = KDTree(xy(centres)).query(xy(truth))
+    distances_m, nearest = nearest_found(plants, truth)
     plants["rank"] = plants["anomaly"].rank(ascending=False)
     found = plants.loc[nearest, ["plant_id", "anomaly", "anomaly_reason", "rank"]].reset_index(drop=True)
     return plants, truth.join(found[distances_m < tolerance_m])

@@ -12,16 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import cv2
-import geopandas as gpd
 import numpy as np
 from harness import REAL_DATA, print_header, print_row, timed
 from harness import survey as survey_process
-from scipy.spatial import KDTree
+from truth import judge
 
 import survey
 from survey.core.grid import Window
 from survey.flight.settings import load_settings
-from survey.models.metrics import auc
 from survey.scene.calibration import open_cube
 from survey.scene.open import open_flight
 from survey.simulate.field import FieldSpec
@@ -77,18 +75,8 @@ def reflectance_error(folder, field, raw):
 
 
 def scores(folder, out, pixel_size_m):
-    """F1 inside the field, the median centre error in pixels, and the AUC on plants that were not scouted."""
-    truth, area = (gpd.read_file(folder / "truth" / "truth.gpkg", layer=name) for name in ("plants", "scored_area"))
-    plants = survey.run(folder, out).plants
-    centres = gpd.GeoSeries.from_xy(plants["lon"], plants["lat"], crs=4326).to_crs(truth.crs)
-    inside = centres.within(area.geometry[0]).to_numpy()
-    distances_m, nearest = KDTree(centres[inside].get_coordinates()).query(truth.get_coordinates())
-    found = distances_m <= area["tolerance_m"][0]
-    judged = found & ~truth["scouted"] & truth["label"].isin(["healthy", "infected"])
-    probabilities = plants["disease_probability"].to_numpy(float)[inside][nearest[judged]]
-    f1 = 2 * len(set(nearest[found])) / (len(truth) + inside.sum())
-    sick = (truth["label"][judged] == "infected").to_numpy()
-    return f"{f1:.3f}", f"{np.median(distances_m[found]) / pixel_size_m:.2f}", f"{auc(sick, probabilities):.3f}"
+    f1, error_m, auc = judge(survey.run(folder, out).plants, folder)
+    return f"{f1:.3f}", f"{error_m / pixel_size_m:.2f}", f"{auc:.3f}"
 
 
 def accuracy(scratch):

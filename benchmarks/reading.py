@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from affine import Affine
-from harness import timed
+from harness import print_header, print_row, timed
 
 from survey.core.grid import Window
 from survey.flight.settings import Settings
@@ -64,15 +64,14 @@ def stream(folder: Path) -> None:
 def main(gigabytes: float) -> None:
     height = max(round(gigabytes * 1e9 / (WIDTH * BANDS * 2) / BLOCK_ROWS), 1) * BLOCK_ROWS
     size_gb = height * WIDTH * BANDS * 2 / 1e9
-    print(f"| {size_gb:.1f} GB, {BANDS} bands, cached | 4 bands, CPU s/GB | All bands, CPU s/GB | Peak MB |")
-    print("|---|---|---|---|")
+    print_header(f"{size_gb:.1f} GB, {BANDS} bands, cached", "4 bands, CPU s/GB", "All bands, CPU s/GB", "Peak MB")
     for name, layout in LAYOUTS.items():
         # A child's peak memory is never less than this process's, so GDAL's cache is kept small.
         with tempfile.TemporaryDirectory() as folder, rasterio.Env(GDAL_CACHEMAX=16 << 20):
             write_cube(Path(folder), height, layout)
             timing = timed(sys.executable, __file__, "--stream", folder)
         few, every = json.loads(timing.output)
-        print(f"| {name} | {few / size_gb:.2f} | {every / size_gb:.2f} | {timing.peak_mb:.0f} |", flush=True)
+        print_row(name, f"{few / size_gb:.2f}", f"{every / size_gb:.2f}", round(timing.peak_mb))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,7 @@ import rasterio
 from harness import REPOSITORY, print_header, print_row, survey, timed
 from peers.script import scouted_pixels
 from rasterio.windows import Window
-from scipy.spatial import KDTree
-from sklearn.metrics import roc_auc_score
+from truth import judge
 
 PEER_SCRIPT = (sys.executable, REPOSITORY / "benchmarks" / "peers" / "script.py")
 ORCHARD = "--crop tree --pixel-size 0.0886 --scouted 300"
@@ -91,16 +90,8 @@ def peer_row(title, timing, remark=""):
 
 
 def quality(out, flight):
-    """Plant F1, and AUC on the green plants that were not scouted."""
-    truth = gpd.read_file(flight / "truth" / "truth.gpkg", layer="plants")
-    tolerance_m = gpd.read_file(flight / "truth" / "truth.gpkg", layer="scored_area")["tolerance_m"][0]
-    found = gpd.read_file(out / "plants.geojson", ignore_geometry=True)
-    places = gpd.GeoSeries.from_xy(found["lon"], found["lat"], crs=4326).to_crs(truth.crs).get_coordinates()
-    distance_m, nearest = KDTree(places).query(truth.get_coordinates())
-    hit = distance_m < tolerance_m
-    judged = hit & ~truth["scouted"] & truth["label"].isin(["healthy", "infected"])
-    auc = roc_auc_score(truth["label"][judged] == "infected", found["disease_probability"].to_numpy()[nearest[judged]])
-    return f"F1 {2 * len(set(nearest[hit])) / (len(found) + len(truth)):.3f}, AUC {auc:.3f}"
+    f1, _, auc = judge(gpd.read_file(out / "plants.geojson", ignore_geometry=True), flight)
+    return f"F1 {f1:.3f}, AUC {auc:.3f}"
 
 
 def start(bench):

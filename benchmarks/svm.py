@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+from harness import print_header, print_row
 
 from survey.models.net import Net
 from survey.models.recipe import run_in_blocks
@@ -32,7 +33,7 @@ def microseconds_a_pixel(predict: Callable[[np.ndarray], np.ndarray], pixels: np
     return min(times) / len(pixels) * 1e6
 
 
-def compare(kernel: str, training_count: int, pixels: np.ndarray) -> str:
+def compare(kernel: str, training_count: int, pixels: np.ndarray) -> None:
     machine = preset(kernel, BANDS).fit(*overlapping_classes(training_count, np.random.default_rng(1)))
     net = Net(BANDS)
     write_decisions(net, machine)
@@ -40,16 +41,15 @@ def compare(kernel: str, training_count: int, pixels: np.ndarray) -> str:
     difference = np.abs(run_in_blocks(graph, few)[:, 0] - machine.decision_function(few)).max()
     ours = microseconds_a_pixel(lambda rows: run_in_blocks(graph, rows), pixels)
     peer = microseconds_a_pixel(machine.decision_function, few)
-    return f"| {kernel} | {len(machine.support_)} | {peer:.1f} | {ours:.2f} | {peer / ours:.0f}x | {difference:.0e} |"
+    print_row(kernel, len(machine.support_), f"{peer:.1f}", f"{ours:.2f}", f"{peer / ours:.0f}x", f"{difference:.0e}")
 
 
 def main() -> None:
     pixels = overlapping_classes(OUR_PIXELS, np.random.default_rng(0))[0]
-    print("| Kernel | Support vectors | scikit-learn, us a pixel | survey | Gain | Largest difference |")
-    print("|---|---|---|---|---|---|")
+    print_header("Kernel", "Support vectors", "scikit-learn, us a pixel", "survey", "Gain", "Largest difference")
     for kernel in KERNELS:
-        print(compare(kernel, 500, pixels), flush=True)
-    print(compare("svm-medium-gaussian", 2200, pixels))
+        compare(kernel, 500, pixels)
+    compare("svm-medium-gaussian", 2200, pixels)
 
 
 if __name__ == "__main__":
