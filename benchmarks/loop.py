@@ -34,7 +34,8 @@ from survey.simulate.flight import MULTISPECTRAL_NM, simulate
 
 sys.path.insert(0, str(REPOSITORY / "tests"))
 from lattices import two_flights
-from orchard_visits import plants_of, record_of, sheet_of, truth_of, visited
+from orchard_visits import plants_of, sheet_of, truth_of, visited
+from runs import record_of
 
 ORCHARD = FieldSpec("tree", plant_size_m=4, spacing_m=6, pattern="square").holding(600)
 

@@ -14,6 +14,7 @@ from survey.maps import rasters
 from survey.maps.findings import Findings
 from survey.maps.true_colour import write_true_colour
 from survey.maps.write import write_maps
+from survey.pipeline.working import to_world
 
 UTM = ("EPSG:32647", Affine(0.5, 0, 700_000, 0, -0.5, 330_000))
 SPACING_PX = 12
@@ -24,10 +25,6 @@ VALIDATION = {
         "specificity": {"value": 0.975, "low": 0.87, "high": 0.996},
     }
 }
-
-
-def to_world(grid, pixel_shapes):
-    return shapely.transform(pixel_shapes, lambda xy: np.column_stack(grid.to_world(xy[:, 1], xy[:, 0])))
 
 
 def make_findings(side=20, place=UTM, model=True, fronds=0, vertices=16):
@@ -62,14 +59,14 @@ def make_findings(side=20, place=UTM, model=True, fronds=0, vertices=16):
             "disease_probability": probability, "class": np.where(is_sick, "ganoderma", "healthy"),
             "unfamiliar": np.arange(len(centres)) % 101 == 1, "p_ganoderma": probability, "p_healthy": 1 - probability,
         }  # fmt: skip
-    plants = gpd.GeoDataFrame(columns, geometry=to_world(grid, crowns), crs=crs)
+    plants = gpd.GeoDataFrame(columns, geometry=to_world(crowns, grid), crs=crs)
     halves = shapely.box([0, grid.width / 2], 0, [grid.width / 2, grid.width], grid.height)
     return Findings(
         name="north estate", run_id="r1", date=datetime.date(2027, 1, 14), grid=grid, crop="palm", plant_size_m=size_m,
         plants=plants, fronds=(lambda: _frond_batches(grid, plants, centres, fronds)) if fronds else None,
-        gaps=gpd.GeoDataFrame(geometry=to_world(grid, shapely.points(places[is_gap])), crs=crs),
-        blocks=gpd.GeoDataFrame({"block": ["west", "east"]}, geometry=to_world(grid, halves), crs=crs),
-        flown=to_world(grid, shapely.box(0, 0, grid.width, grid.height)),
+        gaps=gpd.GeoDataFrame(geometry=to_world(shapely.points(places[is_gap]), grid), crs=crs),
+        blocks=gpd.GeoDataFrame({"block": ["west", "east"]}, geometry=to_world(halves, grid), crs=crs),
+        flown=to_world(shapely.box(0, 0, grid.width, grid.height), grid),
         **({"classes": ("ganoderma", "healthy"), "disease_classes": ("ganoderma",), "recipe": "lda",
             "validation": VALIDATION} if model else {}),
     )  # fmt: skip

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import geopandas as gpd
 import pandas as pd
+from runs import record_of
 from scipy.spatial import KDTree
 
 from survey.simulate.field import FieldSpec
@@ -40,10 +41,6 @@ def sheet_of(out):
 
 def plants_of(out):
     return gpd.read_file(out / "plants.geojson")
-
-
-def record_of(out):
-    return json.loads((out / "run.json").read_text(encoding="utf-8"))
 
 
 def notes_of(out):

@@ -5,12 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from made_findings import make_findings, to_world
+from made_findings import make_findings
 
 from survey.maps.blocks import sum_blocks
 from survey.maps.hot_spots import find_hot_spots
 from survey.maps.incidence import HeldOutCalls, incidence
 from survey.maps.layers import gap_layer
+from survey.pipeline.working import to_world
 
 
 def sums(findings):
@@ -40,7 +41,7 @@ def test_plots_that_are_empty_unflown_split_or_smaller_than_a_crown():
     }
     shapes = shapely.box(*np.array([*boxes.values(), (23.5, 0, 24.5, 9)]).T)
     plots = gpd.GeoDataFrame(
-        {"block": [*boxes, "bare"]}, geometry=to_world(findings.grid, shapes), crs=findings.grid.crs
+        {"block": [*boxes, "bare"]}, geometry=to_world(shapes, findings.grid), crs=findings.grid.crs
     )
     blocks = sums(replace(findings, blocks=plots, plants=findings.plants[:1].assign(block="inside a crown")))
     assert blocks["plants"].tolist() == [1, 0, 0, 0]

@@ -4,12 +4,13 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
-from made_findings import make_findings, to_world, write_all
+from made_findings import make_findings, write_all
 
 from survey.core.errors import InputError
 from survey.flight.settings import TreatmentSettings
 from survey.maps import treatment
 from survey.maps.treatment import prescribe
+from survey.pipeline.working import to_world
 
 
 def zone_of(findings, zones):
@@ -52,7 +53,7 @@ def test_a_field_cut_into_pieces_has_the_same_zones(monkeypatch):
 
 def test_a_hole_in_the_boundary_is_never_sprayed_and_has_an_explicit_zero():
     findings = make_findings()
-    pond = to_world(findings.grid, shapely.box(10, 10, 30, 30))
+    pond = to_world(shapely.box(10, 10, 30, 30), findings.grid)
     (plan,) = prescribe(
         replace(findings, blocks=findings.blocks.set_geometry(findings.blocks.difference(pond))), TreatmentSettings()
     )

@@ -14,13 +14,13 @@ from orchard_visits import (
     fly,
     notes_of,
     plants_of,
-    record_of,
     sheet_of,
     truth_of,
     type_into_geojson,
     type_into_geopackage,
     visited,
 )
+from runs import record_of
 
 
 @pytest.fixture(scope="module")
