@@ -50,6 +50,11 @@ class Navigation:
     assumptions: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
 
+    @classmethod
+    def already_mapped(cls, cube: Cube, sidecar: Path) -> Navigation:
+        """For a cube that the vendor's software has put on a map grid. It needs no poses."""
+        return cls(cube, np.full((1, 6), np.nan), None, (sidecar,))
+
     def mounting(self, camera: CameraSettings) -> CameraSettings:
         """The user's settings over the vendor's defaults over ours."""
         ours = {"roll_positive": "right-wing-down", "pitch_positive": "nose-up", "boresight_deg": (0.0, 0.0, 0.0)}
@@ -163,9 +168,9 @@ def on_day_of(times_s: np.ndarray, log: Log) -> np.ndarray:
     return times_s + DAY_S * np.round((log.times_s.mean() - known.mean()) / DAY_S) if len(known) else times_s
 
 
-def one_a_line(path: Path, rows: np.ndarray, cube: Cube, lines: int | None = None) -> np.ndarray:
+def one_a_line(path: Path, rows: np.ndarray, cube: Cube) -> np.ndarray:
     """Check that a sidecar has a row for each scan line. A recording may stop a row or two early or late."""
-    lines = cube.lines if lines is None else lines
+    lines = cube.lines
     if abs(len(rows) - lines) > max(2, lines // 100):
         raise InputError(
             path,

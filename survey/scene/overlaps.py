@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from survey.core.errors import InputError
+from survey.core.threads import default_threads
 from survey.flight.settings import Settings
 from survey.scene.alignment import Alignment, align, refuse_if_misaligned
 from survey.scene.levelling import level
@@ -105,7 +105,7 @@ def find_better(mosaic: ViewMosaic, alignment: Alignment, rig: Rig, settings: Se
 
 
 def _matcher(settings: Settings) -> Matcher:
-    return Matcher(min(settings.workers or os.cpu_count() or 1, MAX_THREADS))
+    return Matcher(min(settings.workers or default_threads(), MAX_THREADS))
 
 
 def _trial(mosaic: ViewMosaic, rig: Rig, settings: Settings) -> Callable[[Change], float]:

@@ -21,6 +21,7 @@ from survey.flight.panels import find_panels
 from survey.flight.references import ReferenceShelf
 from survey.flight.settings import Settings
 from survey.flight.text import words
+from survey.flight.tiff_cube import TIFF_SUFFIXES
 from survey.scene.base import Scene
 from survey.scene.calibration import is_cubert, is_reflectance, references_for
 from survey.scene.empirical_line import RescaledScene, apply_panels
@@ -65,7 +66,7 @@ def open_raw(folder: Path, files: list[Path], settings: Settings, align: bool = 
     calibrated = calibrate_flight(cubes, shelf, settings, are_frames)
     _refuse_bare_counts(calibrated, panels)
     if captures:
-        models = (path for path in heights if path.suffix.lower() in (".tif", ".tiff"))
+        models = (path for path in heights if path.suffix.lower() in TIFF_SUFFIXES)
         terrain = settings.ground.dem or next((path for path in models if _TERRAIN_WORDS & set(words(path.stem))), None)
         mosaic = joining.from_captures(folder, files, captures, calibrated, terrain, settings, align)
         kind = f"raw {'snapshot frames' if are_frames else 'line scan'} ({', '.join(cameras)})"

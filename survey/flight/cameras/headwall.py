@@ -106,7 +106,7 @@ def navigate(images: Sequence[Path], files: Sequence[Path], camera: CameraSettin
         )
         cube = read_cube(image)
         if cube.grid is not None:
-            navigations.append(Navigation(cube, np.full((1, 6), np.nan), None, (frame_index,)))
+            navigations.append(Navigation.already_mapped(cube, frame_index))
             continue
         if imu_gps is None:
             continue

@@ -32,7 +32,7 @@ def _navigate(image: Path, lcf: Path, camera: CameraSettings) -> Navigation:
     names = (f"{cube.data_path.name}.times", f"{lcf.stem}.bil.times", f"{lcf.stem}.times")
     assumptions = []
     if cube.grid is not None:
-        return Navigation(cube, np.full((1, 6), np.nan), None, (lcf,))
+        return Navigation.already_mapped(cube, lcf)
     if times_file := find_beside(lcf.parent, names):
         elapsed_s = one_a_line(times_file, number_rows(times_file, 1), cube)[:, 0]
     elif (rate := header_number(cube, "framerate")) and rate > 0:

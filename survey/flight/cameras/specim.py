@@ -79,7 +79,7 @@ def _first_values(cube: Cube, lines: int) -> np.ndarray:
 def _navigate(image: Path, path: Path, tables: Sequence[Path], camera: CameraSettings) -> Navigation:
     cube = read_cube(image)
     if cube.grid is not None:
-        return Navigation(cube, np.full((1, 6), np.nan), None, (path,))
+        return Navigation.already_mapped(cube, path)
     recording, content = describe(Recording.of(cube)), path.read_bytes()
     nav = _read_sentences(path) if re.search(rb"\$G[A-Z]GGA,", content) else _read_records(content)
     if len(nav.positions) < 2 or len(nav.attitudes) < 2:
