@@ -61,7 +61,8 @@ def _from_spectra(paths: Sequence[Path]) -> list[Daylight]:
 
 
 def _from_table(path: Path, captures: Sequence[Navigation]) -> list[Daylight]:
-    from survey.flight.tables import numbers, read_table
+    from survey.flight.cells import numbers
+    from survey.flight.tables import read_table
 
     table = read_table(path, {"time", "file", "irradiance"}, ALIASES)
     columns = spectral_columns(table, [name for name in table if _BROADBAND.search(name)])

@@ -9,8 +9,9 @@ import shapely
 
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, METRES_PER_DEGREE, Grid, reproject
+from survey.flight.cells import numbers
 from survey.flight.folder import TABLE_SUFFIXES
-from survey.flight.tables import numbers, read_table
+from survey.flight.tables import read_table
 from survey.flight.vectors import read_vectors
 
 ALIASES = {"labels": "label", "accuracy": "accuracy_m", "x": "lon", "easting": "lon", "y": "lat", "northing": "lat"}

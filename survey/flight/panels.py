@@ -39,7 +39,7 @@ def find_panels(files: Sequence[Path]) -> Path | None:
 
 def read_panels(path: Path, crs: str) -> list[Panel]:
     """From a `reflectance` column, or from columns named by wavelength; as fractions, or all as percentages."""
-    from survey.flight.tables import numbers
+    from survey.flight.cells import numbers
     from survey.flight.vectors import read_vectors
 
     table = read_vectors(path).to_crs(crs)

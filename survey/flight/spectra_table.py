@@ -9,8 +9,9 @@ import pandas as pd
 
 from survey.core.bands import Bands
 from survey.core.errors import InputError
+from survey.flight.cells import numbers
 from survey.flight.envi import to_nanometres
-from survey.flight.tables import numbers, read_table
+from survey.flight.tables import read_table
 from survey.flight.text import listed
 
 SHORTEST_NM = 200

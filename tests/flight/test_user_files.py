@@ -15,10 +15,11 @@ from hypothesis import strategies as st
 
 from survey.core.errors import InputError
 from survey.flight.band_names import split_band_name
+from survey.flight.cells import numbers
 from survey.flight.dates import date_in_text
 from survey.flight.folder import reference_kind
 from survey.flight.settings import Section, Settings, load_settings
-from survey.flight.tables import numbers, read_table
+from survey.flight.tables import read_table
 from survey.flight.vectors import read_vectors
 
 QUICK = settings(max_examples=150, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))

@@ -74,7 +74,7 @@ def navigate(images: Sequence[Path], files: Sequence[Path], camera: CameraSettin
 
 def table_times_s(table: pd.DataFrame, path: Path) -> np.ndarray:
     """The `time` column, whether it holds seconds or times of day."""
-    from survey.flight.tables import numbers
+    from survey.flight.cells import numbers
 
     is_clock = table["time"].str.contains(":").any()
     return clock_seconds(table["time"]) if is_clock else numbers(table, "time", path)
@@ -148,7 +148,7 @@ def _cube_named(name: str, cell: str, table: Path, by_name: dict[str, list[Path]
 
 
 def _poses(table: pd.DataFrame, path: Path, camera: CameraSettings, required: Sequence[str]) -> np.ndarray:
-    from survey.flight.tables import numbers
+    from survey.flight.cells import numbers
 
     have = {name.removesuffix("_rad") for name in table} | ({"height_m"} if "agl_m" in table else set())
     if missing := [name for name in ("lon", "lat", "height_m", *required) if name not in have]:
@@ -195,7 +195,7 @@ def _times_file(cube: Cube) -> Path | None:
 
 
 def _strip(cube: Cube, table: pd.DataFrame, path: Path, camera: CameraSettings) -> Navigation:
-    from survey.flight.tables import numbers
+    from survey.flight.cells import numbers
 
     if len(table) == 1:
         return _frames([cube], table, path, camera)[0]
