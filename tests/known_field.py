@@ -31,7 +31,7 @@ class KnownField:
 
     @property
     def crown_plan(self):
-        return plan_crowns(self.scene, self.surface, self.plan)
+        return plan_crowns(self.scene, self.plan)
 
     def crowns(self, own=None):
         own = np.arange(len(self.centres)) if own is None else np.asarray(own, int)

@@ -67,6 +67,11 @@ class Window:
         row_stop, col_stop = min(self.row_stop, other.row_stop), min(self.col_stop, other.col_stop)
         return Window(row, col, max(row_stop - row, 0), max(col_stop - col, 0))
 
+    def union(self, other: Window) -> Window:
+        """The smallest window that holds both."""
+        row, col = min(self.row, other.row), min(self.col, other.col)
+        return Window(row, col, max(self.row_stop, other.row_stop) - row, max(self.col_stop, other.col_stop) - col)
+
     def within(self, outer: Window) -> tuple[slice, slice]:
         """The slices that cut this window from an array that covers `outer`."""
         return (

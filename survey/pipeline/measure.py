@@ -15,6 +15,7 @@ from survey.core.errors import InputError
 from survey.core.grid import Grid, Window, reproject
 from survey.features.indices import indices
 from survey.flight.settings import Settings
+from survey.maps.ground import area_m2
 from survey.maps.layers import block_names
 from survey.models.anomaly import score_anomaly
 from survey.pipeline.execute import Runner
@@ -54,7 +55,7 @@ def measure(flight: Flight, settings: Settings, runner: Runner, scratch: Path) -
     centres = Centres.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
     centre_blocks = _block_names(centres, working.grid, flight.boundary)
 
-    [crown_plan] = runner.here("plan", [lambda: plan_crowns(working, flight.surface, plan)])
+    [crown_plan] = runner.here("plan", [lambda: plan_crowns(working, plan)])
     with_fronds, notes = _wants_fronds(plan, working.grid, settings)
     frond_store = TileStore(scratch / "fronds") if with_fronds else None
     job = CrownJob(
@@ -175,8 +176,8 @@ def _plant_table(
 ) -> gpd.GeoDataFrame:
     lon, lat = working.grid.to_lonlat(centres.rows, centres.cols)
     x_m, y_m = grid.lonlat_to_ground_m(lon, lat).T
-    area_m2 = shapely.area(table["geometry"].to_numpy()) / abs(grid.transform.determinant) * np.prod(grid.pixel_size_m)
-    sizes = {"area_m2": area_m2, "diameter_m": 2 * np.sqrt(area_m2 / np.pi)}
+    areas_m2 = area_m2(table["geometry"].to_numpy(), grid)
+    sizes = {"area_m2": areas_m2, "diameter_m": 2 * np.sqrt(areas_m2 / np.pi)}
     leading = {"lon": lon, "lat": lat, "x_m": x_m, "y_m": y_m} | sizes | indices(spectra, working.source.bands)
     plants = gpd.GeoDataFrame(pd.concat([pd.DataFrame(leading), table], axis=1), geometry="geometry", crs=grid.crs)
     anomaly, reasons = score_anomaly(plants, spectra, working.source.bands) if len(plants) else (np.zeros(0), [])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -118,8 +119,7 @@ def _groups(boxes: dict[int, Window], band_count: int) -> Iterator[tuple[Window,
         nearby[box.row // side, box.col // side].append(plant)
     for plants in nearby.values():
         members = [boxes[plant] for plant in plants]
-        row, col = min(box.row for box in members), min(box.col for box in members)
-        union = Window(row, col, max(box.row_stop for box in members) - row, max(box.col_stop for box in members) - col)
+        union = reduce(Window.union, members)
         if 8 * sum(box.height * box.width for box in members) > union.height * union.width:
             yield union, plants
         else:

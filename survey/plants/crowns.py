@@ -73,7 +73,7 @@ class Crowns:
     traits: dict[str, np.ndarray]
 
 
-def plan_crowns(working: Scene, surface: Scene | None, plan: PlantPlan) -> CrownPlan:
+def plan_crowns(working: Scene, plan: PlantPlan) -> CrownPlan:
     pixels_across = plan.plant_size_m / working.grid.mean_pixel_size_m
     is_star = plan.crop == "palm" and pixels_across >= 36
     ray_count = 64 if is_star else 32 if pixels_across >= 24 else 24

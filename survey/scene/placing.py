@@ -1,5 +1,7 @@
 """Where the pixels of one grid fall on another."""
 
+from functools import reduce
+
 import numpy as np
 from affine import Affine
 
@@ -51,11 +53,8 @@ def is_aligned(source: Grid, target: Grid) -> bool:
 
 def union_grid(grids: list[Grid], lattice: Grid) -> Grid:
     """The smallest grid with the pixels of `lattice` that holds all of `grids`."""
-    windows = [cover(grid, lattice) for grid in grids]
-    row, col = min(window.row for window in windows), min(window.col for window in windows)
-    height = max(window.row_stop for window in windows) - row
-    width = max(window.col_stop for window in windows) - col
-    return Grid(height, width, lattice.transform @ Affine.translation(col, row), lattice.crs)
+    whole = reduce(Window.union, (cover(grid, lattice) for grid in grids))
+    return Grid(*whole.shape, lattice.transform @ Affine.translation(whole.col, whole.row), lattice.crs)
 
 
 def nearest_pixels(source: Grid, target: Grid, window: Window) -> tuple[Window, np.ndarray, np.ndarray, np.ndarray]:
