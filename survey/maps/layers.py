@@ -1,12 +1,13 @@
 """The vector layers as users get them: which columns, in what order, of what type."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
+from survey.core.batches import batches_of
 from survey.core.grid import LONLAT, reproject
 from survey.maps.findings import Findings
 from survey.maps.geojson import wrapped_longitude
@@ -38,8 +39,8 @@ def plant_batches(findings: Findings) -> Iterator[gpd.GeoDataFrame]:
 
 def frond_batches(findings: Findings) -> Iterator[gpd.GeoDataFrame]:
     """Batches of a size worth opening a database for. None is empty."""
-    for batch in _gathered(findings.fronds() if findings.fronds else ()):
-        yield _typed(batch, FROND_COLUMNS, findings)
+    for parts in batches_of(filter(len, findings.fronds() if findings.fronds else ()), len, BATCH_ROWS):
+        yield _typed(pd.concat(parts, ignore_index=True), FROND_COLUMNS, findings)
 
 
 def gap_layer(findings: Findings) -> gpd.GeoDataFrame:
@@ -60,17 +61,6 @@ def block_names(points: np.ndarray, blocks: gpd.GeoDataFrame) -> np.ndarray:
     first = np.full(len(points), len(blocks))
     np.minimum.at(first, point, block)
     return np.array([*blocks["block"], None], object)[first]
-
-
-def _gathered(batches: Iterable[gpd.GeoDataFrame]) -> Iterator[gpd.GeoDataFrame]:
-    waiting: list[gpd.GeoDataFrame] = []
-    for batch in filter(len, batches):
-        waiting.append(batch)
-        if sum(map(len, waiting)) >= BATCH_ROWS:
-            yield pd.concat(waiting, ignore_index=True)
-            waiting = []
-    if waiting:
-        yield pd.concat(waiting, ignore_index=True)
 
 
 def _typed(table: gpd.GeoDataFrame, leading: dict[str, str], findings: Findings) -> gpd.GeoDataFrame:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from survey.core.bands import Bands
+from survey.core.batches import batches_of
 from survey.core.container import Graph, read_container, write_container
 from survey.core.errors import InputError
 from survey.core.sample import Sample
@@ -183,16 +184,8 @@ class Predictor:
 
     def predict(self, samples: Sequence[Sample]) -> list[Verdict]:
         """Verdicts on samples that hold just the bands at `band_indices`."""
-        verdicts: list[Verdict] = []
-        batch: list[np.ndarray] = []
-        held = 0
-        for sample in samples:
-            batch.append(self._rows(sample))
-            held += batch[-1].size
-            if held >= _BATCH_VALUES:
-                verdicts += self._verdicts(batch)
-                batch, held = [], 0
-        return verdicts + self._verdicts(batch) if batch else verdicts
+        batches = batches_of(map(self._rows, samples), np.size, _BATCH_VALUES)
+        return [verdict for batch in batches for verdict in self._verdicts(batch)]
 
     def classify(self, samples: Sequence[Sample]) -> np.ndarray:
         """(n, classes) for samples that hold all of the sensor's bands."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from survey.core.bands import Bands
+from survey.core.batches import batches_of
 from survey.core.errors import InputError
 from survey.core.sample import Sample
 from survey.core.threads import default_threads
@@ -52,7 +53,7 @@ class Judge:
         names, probabilities, unfamiliar = [], [np.empty((0, len(self.model.classes)))], [np.empty(0, bool)]
         with ThreadPoolExecutor(default_threads()) as pool:
             for predictor, alike in groupby(samples, self.predictor):
-                for batch in _batches(alike):
+                for batch in batches_of(alike, lambda sample: sample.image.size, BATCH_VALUES):
                     spectra = np.array([sample.mean_spectrum for sample in batch])
                     names += [sample.name for sample in batch]
                     unfamiliar.append(predictor.unfamiliar(spectra))
@@ -100,15 +101,3 @@ class VerdictLog:
 
 def _csv_bytes(table: pd.DataFrame, header: bool) -> bytes:
     return csv_text(table.round(DECIMALS), header).encode(errors="replace")
-
-
-def _batches(samples: Iterable[Sample]) -> Iterable[list[Sample]]:
-    batch, values = [], 0
-    for sample in samples:
-        batch.append(sample)
-        values += sample.image.size
-        if values >= BATCH_VALUES:
-            yield batch
-            batch, values = [], 0
-    if batch:
-        yield batch
