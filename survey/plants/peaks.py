@@ -13,7 +13,8 @@ from survey.plants.network import CELL_PX, REACH_PX, UNIT_RADIUS_PX, Output, cel
 
 _RIVAL_RADII = 0.8  # A weaker peak this near to a stronger one is the same plant.
 _RIVAL_PX = 18
-HALO_PX = REACH_PX + _RIVAL_PX + 3 * CELL_PX  # Peaks this far inside a picture don't depend on where it ends.
+_HEM_PX = 24
+HALO_PX = REACH_PX + _HEM_PX + 3 * CELL_PX  # Peaks this far inside a picture don't depend on where it ends.
 
 # In the network's pixels. `fronded` and `strip` are probabilities.
 PEAK = np.dtype([(name, np.float64) for name in ("row", "col", "radius", "score", "fronded", "strip", "greenness")])
@@ -98,4 +99,17 @@ def _without_rivals(peaks: np.ndarray) -> np.ndarray:
     reach = _RIVAL_RADII * np.maximum(peaks["radius"][first], peaks["radius"][second])
     rivals = np.hypot(*(places[first] - places[second]).T) < reach
     weaker = np.where(peaks["score"][first] >= peaks["score"][second], second, first)
-    return np.delete(peaks, weaker[rivals])
+    return np.delete(peaks, np.append(weaker[rivals], _holes(peaks, places)))
+
+
+def _holes(peaks: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The peaks that are bare ground between touching crowns, which looks like a small dead plant.
+
+    Three larger, greener crowns hem such a hole in more closely than they would a plant in a place of its own.
+    """
+    pairs = cKDTree(places).query_pairs(_HEM_PX, output_type="ndarray")
+    hole, crown = np.vstack([pairs, pairs[:, ::-1]]).T
+    radius, greenness = peaks["radius"], peaks["greenness"]
+    touches = np.hypot(*(places[hole] - places[crown]).T) < 1.1 * (radius[hole] + radius[crown])
+    hems = touches & (radius[hole] < 0.75 * radius[crown]) & (greenness[hole] < greenness[crown] - 0.3)
+    return np.flatnonzero(np.bincount(hole[hems]) >= 3)

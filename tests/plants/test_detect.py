@@ -53,6 +53,15 @@ def test_plain_shapes_are_found_without_settings(field, crop):
     assert plan.plant_size_m == pytest.approx(field.get("size_m", 4), rel=0.2)
 
 
+def test_bare_ground_between_touching_crowns_is_no_plant():
+    places = np.mgrid[35:350:50, 35:350:50].reshape(2, -1).T + np.random.default_rng(0).normal(0, 1.5, (49, 2))
+    rows, cols = np.mgrid[:370, :370]
+    is_crown = np.any([np.hypot(rows - row, cols - col) < 25 for row, col in places], axis=0)
+    picture = np.where(is_crown, np.uint8([80, 130, 80])[:, None, None], np.uint8([135, 150, 160])[:, None, None])
+    _, centres = detect(scene_of(picture, 0.1, RGB))
+    assert paired(centres, places, 8)[0] >= 0.97
+
+
 def test_discs_count_as_palms_when_the_user_says_so():
     scene, plants, _ = plain_field(size_m=7, pixel_m=0.3)
     plan, centres = detect(scene, crop="palm", plant_size_m=7)
