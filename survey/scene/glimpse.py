@@ -9,7 +9,7 @@ import numpy as np
 from survey.core.grid import Window
 from survey.flight.gdal_files import GdalPixels
 from survey.flight.raster import Raster
-from survey.scene.validity import missing_values
+from survey.scene.validity import IMPOSSIBLY_LOW, missing_values
 
 WINDOW_SHAPE = (8, 64)
 # Where decoding one block takes a noticeable time, one larger window is the sample.
@@ -27,7 +27,7 @@ _STEPS = np.array([0.7548776662466927, 0.5698402909980532])
 class Glimpse:
     """values: (stored bands, pixels) float64 of real pixels, NaN where one band lacks a value. There may be none.
 
-    fills: the values, black or white, that cover whole stretches of ground.
+    fills: the values, black, white or negative, that cover whole stretches of ground.
     """
 
     values: np.ndarray
@@ -103,10 +103,11 @@ def _real_pixels(raster: Raster, window: Window, bands: Sequence[int]) -> tuple[
     if not shown.any():
         return np.empty((len(bands), 0)), set()
     white = [np.iinfo(raster.dtype).max] if raster.dtype.kind in "iu" else []
+    negative = [lowest] if IMPOSSIBLY_LOW < (lowest := float(stored.min())) < 0 else []
     fills = set()
     # A cube may have a constant band or two, so most bands being filled is enough.
     most = len(bands) - len(bands) // 8
-    for fill in {0, *white, *([] if raster.nodata is None else [raster.nodata])}:
+    for fill in {0, *white, *negative, *([] if raster.nodata is None else [raster.nodata])}:
         with np.errstate(over="ignore"):
             filled = shown & ((stored == fill).sum(axis=0, dtype=np.uint16) >= most)
         if fill != raster.nodata and filled.mean() >= 0.25:

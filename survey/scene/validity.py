@@ -9,6 +9,8 @@ from survey.flight.raster import Raster
 
 # No reflectance, count or height is this low: -9999, -10000 and -32767 are nodata, declared or not.
 IMPOSSIBLY_LOW = -9999
+# Nor this high: 3.4e38 is the usual nodata of floats in ArcGIS and GDAL's calculator.
+IMPOSSIBLY_HIGH = 1e12
 _PATCH_TYPES = (np.uint8, np.uint16, np.int16, np.float32)
 _FILL_TEST_BANDS = 4
 
@@ -47,7 +49,7 @@ def is_impossible(nodata: float, dtype: np.dtype) -> bool:
 
 def missing_values(stored: np.ndarray, nodata: float | None) -> np.ndarray:
     """Each value that no real pixel can hold."""
-    missing = ~np.isfinite(stored) | (stored <= IMPOSSIBLY_LOW)
+    missing = ~np.isfinite(stored) | (stored <= IMPOSSIBLY_LOW) | (stored >= IMPOSSIBLY_HIGH)
     if nodata is not None and is_impossible(nodata, stored.dtype):
         with np.errstate(over="ignore"):
             missing |= stored == nodata

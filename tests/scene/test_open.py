@@ -100,6 +100,12 @@ def test_every_programs_folder_gives_one_scene(tmp_path, write):
             np.testing.assert_allclose(patch.reflectance(), part, atol=2e-5)
 
 
+@pytest.mark.parametrize("fill", [-1, -999, 3.4e38])
+def test_undeclared_fill_is_empty_ground(tmp_path, fill):
+    write_tiff(tmp_path / "a.tif", np.where(SHOWN, FLOATS, fill).astype("f4"), nm=FIVE_NM)
+    np.testing.assert_array_equal(whole(opened(tmp_path)).valid, SHOWN)
+
+
 def world_file(folder, values):
     write_tiff(folder / "a.png", values * SHOWN, driver="PNG", crs=None, transform=None)
     (folder / "a.PGW").write_text("0,1\n0\n0\n-0,1\n700000,05\n329999,95\n")
