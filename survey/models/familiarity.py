@@ -63,13 +63,13 @@ class Familiarity(BaseModel):
         slack, level = _FLIGHT_BRIGHTNESS[self.shade_proof], np.median(brightness(spectra))
         if not dark / slack <= level <= bright * slack:
             return (
-                f"its plants are unfamiliar to the model, being {level / max(usual, 1e-12):.2g} times as bright as "
+                f"the plants are unfamiliar to the model, being {level / max(usual, 1e-12):.2g} times as bright as "
                 "those it was trained on, which points to another calibration, value scale or light"
             )
         share = self.unfamiliar(spectra).mean()
         if share > 0.5:
             return (
-                f"{share:.0%} of its plants are unfamiliar to the model: their spectra are unlike those it was "
+                f"{share:.0%} of the plants are unfamiliar to the model: their spectra are unlike those it was "
                 "trained on, which points to another calibration, light, camera or crop"
             )
         return None
