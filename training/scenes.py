@@ -22,7 +22,7 @@ SHARES = {
         "simulated_field": 5, "closed_rows": 2, "wrong_scale": 6, "no_plants": 3,
     },
     "rows": {
-        "seedlings": 46, "closed_rows": 11, "orchard": 6, "plain_shapes": 10, "simulated_field": 13, "wrong_scale": 7,
+        "seedlings": 46, "closed_rows": 16, "orchard": 3, "plain_shapes": 8, "simulated_field": 13, "wrong_scale": 7,
         "no_plants": 7,
     },
 }  # fmt: skip
@@ -188,7 +188,7 @@ class Scenes(Painter):
     def closed_rows(self) -> Marked:
         """Rows whose plants have grown together, some cut into trial plots."""
         random = self.random
-        radius, angle = log_uniform(random, 5, 17), random.uniform(0, 7)
+        radius, angle = log_uniform(random, 5, 17), random.choice([0, random.uniform(0, 7)])
         spacing, plot, alley = (
             radius * log_uniform(random, 1.9, 5),
             log_uniform(random, 90, 500),
@@ -203,10 +203,10 @@ class Scenes(Painter):
         leaf, yellow, shadow = ground.leaf_colour(random), ground.yellow_colour(random), random.uniform(0, 0.3)
         ripeness = random.random(31) ** 2 * random.choice([0, 1.0])
         yellow = yellow * 1.2 if random.random() < 0.6 else ground.dead_colour(random) * 1.2
-        bank = self.sprites[random.choice(["tree", "rosette", "disc"], p=[0.5, 0.4, 0.1])]
+        bank = self.sprites[random.choice(["tree", "rosette", "disc"], p=[0.4, 0.3, 0.3])]
         for is_shadow in (True, False):
             for index in random.permutation(np.flatnonzero(grown)):
-                row, col = random.normal([rows[index], cols[index]], radius * 0.13) + is_shadow * radius * 0.4
+                row, col = random.normal([rows[index], cols[index]], radius * 0.1) + is_shadow * radius * 0.4
                 place = row, col, radius * random.uniform(0.7, 1.05), random.uniform(0, 7), 1
                 colour = leaf + (yellow - leaf) * ripeness[round(across[index] / spacing)]
                 sprite = bank[random.integers(len(bank))]

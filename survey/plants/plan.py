@@ -25,7 +25,7 @@ _PIXEL_RANGE_M: dict[Crop | None, tuple[float, float]] = {
     "row": (0.0, 0.12),
     None: (0.0, 0.5),
 }
-_THRESHOLDS: dict[Crop, float] = {"palm": 0.5, "tree": 0.38, "row": 0.42}
+_THRESHOLDS: dict[Crop, float] = {"palm": 0.52, "tree": 0.42, "row": 0.42}
 _SURE_FROM = 0.45
 _SOIL_CONTRAST = 0.3
 _FAINT_EVIDENCE, _CLEAR_EVIDENCE, _PLAIN_EVIDENCE = 0.002, 0.015, 0.1
@@ -98,7 +98,7 @@ def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> Plan
     size_m = size_m or float(f"{max(_USUAL_SIZE_M[crop], 8 * pixel_m):.2g}")
 
     network_pixel_m = network_pixel_for(crop, size_m, pixel_m)
-    strip_cells = None if reads_palms else max(round(size_m / network_pixel_m / CELL_PX), 2)
+    strip_cells = None if reads_palms or stand.closed < 0.15 else max(round(size_m / network_pixel_m / CELL_PX), 2)
     rule = PeakRule(output, _THRESHOLDS[crop], strip_cells, stand.canopy_greenness if crop == "row" else None)
     assumptions = _assumptions(settings, crop, size_m, stand)
     if crop == "palm" and not reads_palms:
@@ -114,7 +114,7 @@ def network_pixel_for(crop: Crop, size_m: float, pixel_m: float) -> float:
         wanted_m = size_m / 27
     else:
         # Enlarged more than it must be, a seedling falls apart into its leaves.
-        wanted_m = float(np.clip(pixel_m, size_m / 18, size_m / 14))
+        wanted_m = float(np.clip(pixel_m, size_m / 17, size_m / 14))
     return max(wanted_m, pixel_m / MAX_ENLARGEMENT)
 
 
