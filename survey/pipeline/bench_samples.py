@@ -93,8 +93,7 @@ def _read_lattice(
     lines = [Window(row, window.col, 1, window.width) for row in range(window.row, window.row_stop, step)]
     images, valids = [], []
     for part in [window] if step == 1 else lines:
-        patch = read(part, bands)
-        thinned = Patch(patch.stored[..., ::step], patch.valid[:, ::step], patch.gain, patch.offset)
+        thinned = read(part, bands).part(np.s_[:], np.s_[::step])
         images.append(thinned.reflectance().transpose(1, 2, 0))
         valids.append(thinned.valid)
     image = np.ascontiguousarray(np.concatenate(images))

@@ -16,7 +16,7 @@ from survey.maps.rasters import to_levels
 from survey.models.model import Predictor
 from survey.pipeline.scratch import Arrays, TileStore
 from survey.pipeline.tiles import CrownJob, mask_window
-from survey.scene.base import Patch, read_reduced
+from survey.scene.base import read_reduced
 
 GROUP_VALUES = 16_000_000
 BATCH_SAMPLES = 16
@@ -98,7 +98,7 @@ def _cut(job: CrownJob, choice: TileChoice, bands: Sequence[int], stride: int) -
             # Thinning passes through a pixel of the crown, so that the mask can't come out empty.
             first_row, first_col = np.unravel_index(np.argmax(zones), zones.shape)
             thin = np.s_[first_row % stride :: stride, first_col % stride :: stride]
-            crop = Patch(patch.stored[:, *in_group][:, *thin], patch.valid[in_group][thin], patch.gain, patch.offset)
+            crop = patch.part(*in_group).part(*thin)
             image, zones = crop.reflectance().transpose(1, 2, 0), zones[thin]
             sample = Sample(
                 image, zones > 0, spectra[plant, bands], sample_bands, "", seeds[plant], pixel_size_m, zones, stride

@@ -30,6 +30,9 @@ class Patch:
     gain: np.ndarray
     offset: np.ndarray
 
+    def part(self, rows: slice, cols: slice) -> "Patch":
+        return Patch(self.stored[:, rows, cols], self.valid[rows, cols], self.gain, self.offset)
+
     def reflectance(self) -> np.ndarray:
         """(bands, rows, cols) float32, zero where not valid."""
         values = np.multiply(self.stored, self.gain[:, None, None], dtype=np.float32, order="C")
