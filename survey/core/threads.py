@@ -1,6 +1,5 @@
 """Threads for work that is not cut into tiles."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +12,10 @@ MAX_THREADS = 8
 
 
 def default_threads() -> int:
-    return min(os.cpu_count() or 1, MAX_THREADS)
+    # Dask's count respects a container's or a job's share of the machine.
+    from dask.system import CPU_COUNT
+
+    return min(CPU_COUNT, MAX_THREADS)
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import cv2
 import dask.threaded
-from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from survey.core.errors import InputError, SurveyError
+from survey.core.threads import default_threads
 from survey.core.version import __version__
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ Result = TypeVar("Result")
 # Called with the stage's name, the tasks done and the tasks in all.
 Progress = Callable[[str, int, int], None]
 
-MAX_DEFAULT_WORKERS = 8
 CONNECT_TIMEOUT_S = 10
 WORKER_WAIT_S = 600
 
@@ -117,7 +116,7 @@ class Runner:
 
 @contextmanager
 def open_runner(workers: int | None, scheduler: str | None, progress: Progress | None) -> Iterator[Runner]:
-    workers = workers or min(CPU_COUNT, MAX_DEFAULT_WORKERS)
+    workers = workers or default_threads()
     with ExitStack() as stack:
         # The tiles fill the cores; libraries with threads of their own would only fight them.
         stack.enter_context(threadpool_limits(1))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from survey.core.errors import InputError
 from survey.flight.settings import Settings
+from survey.maps.model_report import write_model_report
 from survey.models.model import Model, Predictor
 from survey.models.training import fit, needs_only_means
 from survey.pipeline.field_labels import FieldLabels
@@ -33,6 +34,7 @@ class ModelChoice:
                 (folder / name).write_bytes(content)
             else:
                 content.save(folder / name)
+                write_model_report(content, (folder / name).with_suffix(".html"))
 
 
 def given_model(path: Path, measured: MeasuredField, out: Path) -> ModelChoice:

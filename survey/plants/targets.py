@@ -93,9 +93,11 @@ def atgp(pixels: np.ndarray, count: int) -> list[int]:
 
 
 def spectral_angles(spectra: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Radians between each of (n, bands) spectra and a target."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", spectra, spectra)) * np.linalg.norm(target)
-    return np.arccos(np.clip(spectra @ target / np.maximum(lengths, 1e-12), -1, 1))
+    """Radians between each of (n, bands) spectra and a target. A black pixel is like nothing."""
+    import spectral
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.nan_to_num(spectral.spectral_angles(spectra[None], target[None])[0, :, 0], nan=np.pi / 2)
 
 
 def find_materials(pixels: np.ndarray) -> np.ndarray:
