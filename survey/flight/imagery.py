@@ -50,7 +50,7 @@ def choose_files(folder: Path, files: list[Path], settings: Settings) -> Chosen:
     if settings.ground.dem:
         images = [path for path in images if path.resolve().with_suffix("") != settings.ground.dem.with_suffix("")]
     names = {path: path.relative_to(folder).as_posix().lower() for path in images}
-    ranks = {path: rank for path in images if (rank := _surface_rank(path)) is not None}
+    ranks = {path: rank for path in images if (rank := surface_rank(path)) is not None}
     surfaces = [path for path, rank in ranks.items() if rank == min(ranks.values()) and "preview" not in names[path]]
     surfaces = _prefer(surfaces, lambda path: "tiles/" not in names[path])
     if settings.imagery:
@@ -138,7 +138,8 @@ def _matching(folder: Path, images: list[Path], patterns: tuple[str, ...]) -> li
     return list(dict.fromkeys(chosen))
 
 
-def _surface_rank(path: Path) -> int | None:
+def surface_rank(path: Path) -> int | None:
+    """None unless the name is a surface model's. Of several, the lowest is the best."""
     named = words(path.stem)
     if _NOT_IMAGERY_WORDS.intersection(named) or {"reflectance", "ortho", "orthomosaic", "mosaic"}.intersection(
         named[-1:]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from survey.core.errors import InputError, printable
 from survey.flight.dates import date_in_text
-from survey.flight.folder import is_output, is_skipped_folder, is_stray, list_files
+from survey.flight.folder import is_output, is_skipped_folder, is_stray, list_files, reference_kind
 from survey.flight.settings import settings_file
 from survey.pipeline.batch_state import STATE_FILE
 
@@ -25,7 +25,7 @@ def find_flights(root: Path, out: Path) -> dict[str, Path]:
     flights: dict[str, Path] = {}
     for folder in filter(Path.is_dir, entries):
         flights |= {path.relative_to(root).as_posix(): path for path in _dated_flights(folder) or [folder]}
-    files = [path for path in entries if path.is_file() and path.suffix.lower() in MOSAIC_SUFFIXES]
+    files = [path for path in entries if path.is_file() and _is_mosaic(path)]
     stems = Counter([*flights, *(path.stem for path in files)])
     flights |= {path.stem if stems[path.stem] == 1 else path.name: path for path in files}
     return {printable(name): path for name, path in flights.items()}
@@ -47,6 +47,15 @@ def minutes_since_change(flight: Path, now_s: float) -> float:
 def _entries(folder: Path) -> list[Path]:
     paths = sorted(folder.iterdir())
     return [path for path in paths if not (is_skipped_folder if path.is_dir() else is_stray)(path.name)]
+
+
+def _is_mosaic(path: Path) -> bool:
+    if path.suffix.lower() not in MOSAIC_SUFFIXES:
+        return False
+    # This loads GDAL, which a night with nothing to do seldom needs.
+    from survey.flight.imagery import surface_rank
+
+    return surface_rank(path) is None and reference_kind(path) is None
 
 
 def _is_output(path: Path) -> bool:

@@ -12,6 +12,7 @@ from runs import SURVEY, assert_same_maps, contents, features_of, record_of, set
 
 import survey
 from survey.pipeline.isolate import Failure, Isolated
+from survey.pipeline.stamps import file_stamps
 
 LABELLED = {"plants": 120, "sensor": "hyperspectral", "bands": 20, "pixel_size_m": 0.2}
 
@@ -68,6 +69,7 @@ def test_odd_names_in_the_root_neither_hide_a_flight_nor_stop_the_batch(tmp_path
     (shutil.copytree(first, root / "logged") / "run.json").write_text('{"pilot": "A"}')
     for name in ("@eaDir", "System Volume Information", "index.html"):
         (root / name).mkdir()
+    shutil.copy(first / "ortho.tif", root / "north_dsm.tif")
     expected = {"Green Thumb Farm": "mapped", "logged": "mapped", "index.html": "failed"}
     if sys.platform == "linux":
         shutil.copytree(first, root / os.fsdecode(b"caf\xe9"))
@@ -75,6 +77,13 @@ def test_odd_names_in_the_root_neither_hide_a_flight_nor_stop_the_batch(tmp_path
     result = survey.batch(root, tmp_path / "maps", settle_minutes=0)
     assert statuses(result) == expected
     assert all("Rename" in outcome.reason for outcome in result.flights if outcome.status == "failed")
+
+
+def test_a_file_that_becomes_readable_has_changed(tmp_path, monkeypatch):
+    (mosaic := tmp_path / "ortho.tif").touch()
+    readable = file_stamps([mosaic])
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    assert file_stamps([mosaic]) != readable
 
 
 def test_flights_of_a_field_are_chained_by_date_and_share_its_model(tmp_path):
