@@ -15,7 +15,8 @@ import os, sys, time
 started_s = time.perf_counter()
 child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
 _, status, usage = os.wait4(child, 0)
-print(os.waitstatus_to_exitcode(status), time.perf_counter() - started_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+seconds = time.perf_counter() - started_s
+print(os.waitstatus_to_exitcode(status), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 

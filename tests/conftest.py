@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-
 from survey_cli.main import main
 
 REPOSITORY = Path(__file__).parents[1]
