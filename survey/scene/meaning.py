@@ -1,7 +1,7 @@
 """What a mosaic's stored values mean: which band is which, and what value is 100 % reflectance.
 
-What the files say comes first, then flight.toml, then what the program that wrote them is known to do. Nothing is
-guessed from the number of bands or the type of the values.
+What the files say comes first, then flight.toml, then what the program that wrote them is known to do. Beyond
+an 8-bit colour picture, nothing is taken from the number of bands or the type of the values.
 """
 
 import re
@@ -18,7 +18,7 @@ from survey.flight.raster import Raster
 from survey.flight.settings import ReflectanceSettings
 from survey.flight.text import listed, words
 from survey.scene.glimpse import glimpse
-from survey.scene.mosaic import Meaning
+from survey.scene.mosaic import BandFiles, Meaning
 
 # A field's typical pixel, in its brighter bands, lies in this range of reflectance.
 PLAUSIBLE_REFLECTANCE = (0.01, 1.5)
@@ -108,6 +108,9 @@ def _wavelengths(raster: Raster, given: Sequence[float] | None, notes: Notes) ->
     has_names = all(role or centre for role, centre in zip(roles, stated, strict=True)) or sum(map(bool, stated)) > 10
     if not has_names and given_nm:
         return dict(zip(indices, given_nm, strict=True)), False
+    if not has_names and not given and _is_untagged_picture(raster):
+        notes.assumptions.append(f"Took the three 8-bit bands of {raster.path.name} for red, green and blue.")
+        return dict(zip(indices, RGB.wavelengths_nm[::-1], strict=True)), True
     if not has_names:
         colours = [band.colour if band.colour in NOMINAL_NM else "" for band in bands]
         roles = [role or colour for role, colour in zip(roles, colours, strict=True)]
@@ -130,6 +133,14 @@ def _wavelengths(raster: Raster, given: Sequence[float] | None, notes: Notes) ->
             f"Did not use `wavelengths_nm` of flight.toml, as {raster.path.name} says what its bands are."
         )
     return dict(zip(indices, centres, strict=True)), is_colour
+
+
+def _is_untagged_picture(raster: Raster) -> bool:
+    """GDAL's COG and JPEG 2000 writers leave colour pictures untagged, and every viewer shows them in this order."""
+    bands = [raster.bands[index] for index in raster.value_bands]
+    is_one_image = not isinstance(raster.pixels, BandFiles) and not raster.format_name.startswith("ENVI")
+    is_bare = not any(band.name or band.wavelength_nm or band.colour in NOMINAL_NM for band in bands)
+    return raster.dtype == np.uint8 and len(bands) == 3 and is_one_image and is_bare
 
 
 def _checked(given: Sequence[float], raster: Raster) -> tuple[float, ...]:

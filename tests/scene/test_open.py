@@ -117,6 +117,7 @@ ENVI_PICTURE = {"wavelength": None, "reflectance_scale_factor": None, "default_b
 PICTURES = {
     "alpha": lambda at, values: write_tiff(at / "a.tif", with_alpha(values)),
     "unmarked alpha": lambda at, values: write_tiff(at / "a.tif", with_alpha(values), **UNMARKED),
+    "untagged COG": lambda at, values: write_tiff(at / "a.tif", with_alpha(values), driver="COG"),
     "nodata 255": lambda at, values: write_tiff(at / "a.tif", np.where(SHOWN, values, 255), nodata=255),
     "white fill": lambda at, values: write_tiff(at / "a.tif", np.where(SHOWN, values, 255)),
     "16 bits": lambda at, values: write_tiff(at / "a.tif", values.astype("u2") * 257 * SHOWN, photometric="rgb"),
