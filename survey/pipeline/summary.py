@@ -5,9 +5,8 @@ from survey.pipeline.run import RunResult
 
 def summary_lines(result: RunResult) -> list[str]:
     record, counts = result.record, result.record["counts"]
-    found = [
-        f"{counts[name]:,} {name}" for name in ("plants", "fronds", "gaps") if counts.get(name) or name == "plants"
-    ]
+    names = [name for name in ("plants", "fronds", "gaps") if counts.get(name) or name == "plants"]
+    found = [f"{counts[name]:,} {name[:-1] if counts[name] == 1 else name}" for name in names]
     lines = [f"{record['flight']}: {', '.join(found)}."]
     if not counts["plants"]:
         lines.append("No plant was found. Check the boundary, if any, or give --crop and --plant-size.")
