@@ -24,11 +24,17 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+def _unclaimed_placeholders(labels: dict[str, Any]) -> tuple[str, ...]:
+    """What scouts write for no label, unless the settings give it a meaning, as `-` for a negative test."""
+    claimed = {name.strip().lower() for key in ("healthy", "disease") for name in labels.get(key) or ()}
+    return tuple(name for name in ("n/a", "na", "#n/a", "-", "?", "not visited", "not found") if name not in claimed)
+
+
 class LabelSettings(Section):
     file: Path | None = None
     healthy: tuple[str, ...] = ("healthy",)
     disease: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] = ("n/a", "na", "#n/a", "-", "?", "not visited", "not found")
+    ignore: tuple[str, ...] = Field(default_factory=_unclaimed_placeholders)
 
 
 class CameraSettings(Section):

@@ -17,6 +17,10 @@ def test_a_placeholder_is_no_disease():
     )
 
 
+def test_a_placeholder_can_be_given_a_meaning():
+    assert choose_classes(["-", "+"] * 8, LabelSettings(healthy=("-",)), "sheet")[0].names == ("-", "+")
+
+
 def test_only_listed_diseases_count():
     classes, _ = choose_classes(["ok", "rust", "weed"] * 8, LabelSettings(healthy=("OK",), disease=("Rust",)), "sheet")
     assert classes.disease_mask.tolist() == [False, True, False]
