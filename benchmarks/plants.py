@@ -13,6 +13,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
+import rasterio.features
 import shapely
 from harness import REAL_DATA, REPOSITORY, print_header, print_row, survey
 from scipy import ndimage
@@ -29,25 +30,34 @@ FLIGHTS = {
 }
 
 
-def index_and_watershed(mosaic, diameter_m):
-    """The usual method, told the true plant size: excess green, Otsu's threshold, and a watershed of distances."""
+def index_and_watershed(mosaic, area, diameter_m):
+    """Told the true plant size: excess green, Otsu's threshold, and a watershed of distances, then of the index."""
     with rasterio.open(mosaic) as source:
-        step = max(int(diameter_m / source.res[0] / 24), 1)
-        shape = source.height // step, source.width // step
-        red, green, blue = source.read([1, 2, 3], out_shape=shape, resampling=rasterio.enums.Resampling.average) + 0.0
-        valid = source.dataset_mask(out_shape=shape) > 0
-        transform = source.transform @ rasterio.Affine.scale(source.width / shape[1], source.height / shape[0])
-        crs = source.crs
+        crs, step = source.crs, max(int(diameter_m / source.res[0] / 24), 1)
+        window = rasterio.features.geometry_window(source, area.to_crs(crs).buffer(diameter_m))
+        shape = window.height // step, window.width // step
+        average = rasterio.enums.Resampling.average
+        red, green, blue = source.read([1, 2, 3], window=window, out_shape=shape, resampling=average) + 0.0
+        valid = source.dataset_mask(window=window, out_shape=shape) > 0
+        transform = source.window_transform(window) @ rasterio.Affine.scale(
+            window.width / shape[1], window.height / shape[0]
+        )
     diameter_px = diameter_m / transform.a
     index = ndimage.gaussian_filter((2 * green - red - blue) / (red + green + blue + 1), diameter_px / 12)
     canopy = valid & (index > threshold_otsu(index[valid]))
-    depth = ndimage.distance_transform_edt(canopy)
-    peaks = peak_local_max(depth, min_distance=max(round(diameter_px / 2), 1), threshold_abs=diameter_px / 10)
-    seeds = np.zeros(shape, np.int32)
-    seeds[*peaks.T] = np.arange(1, len(peaks) + 1)
-    crowns = watershed(-depth, seeds, mask=canopy)
-    rows, cols = np.transpose(ndimage.center_of_mass(canopy, crowns, seeds[*peaks.T])) + 0.5
-    return gpd.GeoSeries.from_xy(*(transform @ (cols, rows)), crs=crs)
+    for height in ndimage.distance_transform_edt(canopy), ndimage.gaussian_filter(index * canopy, diameter_px / 6):
+        peaks = peak_local_max(height * canopy, min_distance=max(round(diameter_px / 3), 1), threshold_rel=0.1)
+        seeds = np.zeros(shape, np.int32)
+        seeds[*peaks.T] = np.arange(1, len(peaks) + 1)
+        crowns = watershed(-height, seeds, mask=canopy)
+        rows, cols = np.transpose(ndimage.center_of_mass(canopy, crowns, seeds[*peaks.T])) + 0.5
+        yield gpd.GeoSeries.from_xy(*(transform @ (cols, rows)), crs=crs)
+
+
+def baseline_f1(mosaic, truth, scorer):
+    plants, area, _ = read_truth(truth)
+    found = index_and_watershed(mosaic, gpd.GeoSeries([area], crs=plants.crs), plants.diameter_m.median())
+    return max(scorer.tool["score"](centres, truth)[0]["f1"] for centres in found)
 
 
 def truth_with_area(path, plants, area, tolerance_m):
@@ -111,10 +121,10 @@ def real_table(data, scorer):
         "Real flight", "Plants", "Index + watershed", "With `--crop`", "Precision", "Recall", "No options", "Chose"
     )
     for name, mosaic, truth, crop in cases:
-        baseline = scorer.tool["score"](index_and_watershed(mosaic, read_truth(truth)[0].diameter_m.median()), truth)[0]
+        baseline = baseline_f1(mosaic, truth, scorer)
         told, (untold, _, chosen) = scorer.run(mosaic, truth, "--crop", crop)[0], scorer.run(mosaic, truth)
         print_row(
-            name, int(told["true"]), baseline["f1"], told["f1"], told["precision"], told["recall"], untold["f1"], chosen
+            name, int(told["true"]), baseline, told["f1"], told["precision"], told["recall"], untold["f1"], chosen
         )
 
 
