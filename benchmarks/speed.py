@@ -35,10 +35,10 @@ FLIGHTS = {
 OTB_ROWS = 200
 SUM_CUBE = """
 import sys, numpy as np
-block, total = np.empty(1 << 19, np.uint16), 0
+block, total = np.empty(1 << 15, np.uint64), 0
 with open(sys.argv[1], "rb", buffering=0) as file:
     while count := file.readinto(block):
-        total += int(block[: count // 2].sum(dtype=np.uint32))
+        total += int(block[: count // 8].sum())
 """
 DECODE = """
 import sys, rasterio

@@ -1,5 +1,5 @@
 """`python -m survey_cli`, which scheduled jobs use because it needs no PATH."""
 
-from .main import main
+from .main import start
 
-main(prog_name="survey")
+start()

@@ -1,5 +1,6 @@
 """The entry point: finds the subcommand and turns failures into messages and exit statuses."""
 
+import gc
 import importlib
 import os
 import sys
@@ -43,3 +44,14 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="survey")
 def main() -> None:
     """Map every plant in a flight, and its probability of disease."""
+
+
+def start() -> None:
+    """`main` as a process of its own."""
+    # The libraries make a million lasting objects. Searching them for cycles, as they load and again at exit,
+    # would take a fifth of a small run.
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="survey")
+    finally:
+        gc.freeze()
