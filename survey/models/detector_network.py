@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from survey.core.container import Graph, onnx_messages
+from survey.core.graph import Graph, onnx_messages
 from survey.models.detector_examples import Example
 from survey.models.net import Net
 from survey.plants.network import INPUT_CHANNELS, Output

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 
-from survey.core.container import Graph
+from survey.core.graph import Graph
 from survey.models.detector_examples import Example, Marked, similarity
 from survey.models.detector_network import Network, take_step
 

@@ -13,8 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from survey.core.bands import Bands
 from survey.core.batches import batches_of
-from survey.core.container import Graph, read_container, write_container
+from survey.core.container import read_container, write_container
 from survey.core.errors import InputError
+from survey.core.graph import Graph
 from survey.core.sample import Sample
 from survey.features.resampling import SAME_PIXEL_RATIO, BandMatch, at_scale, match_bands
 from survey.models.calibration import Calibration

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from survey.core.container import Graph, onnx_messages
+from survey.core.graph import Graph, onnx_messages
 
 # ONNX's numbers for the types that `Cast` makes.
 FLOAT, INT64, DOUBLE = 1, 7, 11

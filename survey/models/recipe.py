@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from survey.core.container import Graph
+from survey.core.graph import Graph
 from survey.core.sample import Sample
 from survey.features.spectra import brightness
 from survey.models.classifiers import Classifier, Scaler, balanced_draw

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from survey.core.container import Graph
+from survey.core.graph import Graph
 from survey.models.classifiers import balancing_weights
 from survey.models.net import Net
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from survey.core.container import Graph, read_container, write_container
+from survey.core.container import read_container, write_container
 from survey.core.errors import InputError
+from survey.core.graph import Graph
 from survey.flight.settings import Crop
 from survey.plants.network import CELL_PX, INPUT_CHANNELS, Output
 

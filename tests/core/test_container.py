@@ -5,8 +5,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from survey.core.container import Graph, onnx_messages, read_container, write_container
+from survey.core.container import read_container, write_container
 from survey.core.errors import InputError
+from survey.core.graph import Graph, onnx_messages
 from survey.models.net import Net
 
 ROWS = np.ones((3, 2), np.float32)

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import MinMaxScaler, scale
 
-from survey.core.container import Graph
+from survey.core.graph import Graph
 from survey.models import classifiers
 from survey.models.calibration import softmax
 from survey.models.net import Net

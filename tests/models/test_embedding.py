@@ -5,7 +5,7 @@ import pytest
 from bench_files import photo_folder
 
 import survey
-from survey.core.container import Graph
+from survey.core.graph import Graph
 from survey.models.recipes.embedding_network import FOLDER_VARIABLE, build_network
 
 WIDTH = 16

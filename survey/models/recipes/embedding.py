@@ -6,8 +6,8 @@ from importlib.util import find_spec
 import cv2
 import numpy as np
 
-from survey.core.container import Graph
 from survey.core.errors import InputError
+from survey.core.graph import Graph
 from survey.core.sample import Sample
 from survey.core.threads import default_threads, map_ahead
 from survey.models.classifiers import lda, logistic, standardise

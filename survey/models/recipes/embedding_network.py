@@ -9,8 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from survey.core.container import Graph
 from survey.core.errors import InputError
+from survey.core.graph import Graph
 from survey.models.net import Net
 
 REPOSITORY = "facebook/dinov2-small"
