@@ -1,14 +1,14 @@
 """How well found plants agree with marked ones."""
 
 import numpy as np
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 from survey.plants.detector import Score
 
 
 def pair_nearest(found: np.ndarray, marked: np.ndarray, tolerance: float) -> dict[int, int]:
     """{marked index: found index} for (n, 2) places, one to one, the closest first."""
-    near = cKDTree(marked).sparse_distance_matrix(cKDTree(found), tolerance, output_type="ndarray")
+    near = KDTree(marked).sparse_distance_matrix(KDTree(found), tolerance, output_type="ndarray")
     pairs: dict[int, int] = {}
     taken = np.zeros(len(found), bool)
     for mark, find, _ in near[np.argsort(near["v"], kind="stable")].tolist():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 from survey.core.errors import InputError
@@ -106,7 +106,7 @@ def _first_plan(flight: Flight, marked: MarkedPlants, settings: Settings) -> Pla
     """The shipped detector at the magnification that suits the marked plants."""
     pixel_m = flight.scene.grid.mean_pixel_size_m
     levels = FlightSample(flight.scene, flight.surface).levels
-    spacing_m = float(np.median(cKDTree(marked.places).query(marked.places, 2)[0][:, 1])) * pixel_m
+    spacing_m = float(np.median(KDTree(marked.places).query(marked.places, 2)[0][:, 1])) * pixel_m
     size_m = settings.plant_size_m or marked.size_m
     guesses_m = [size_m] if size_m else [spacing_m * share for share in (1.3, 0.9, 0.6, 0.4, 0.25)]
     places = marked.places[_inside(marked.area, marked.places)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 from survey.plants.network import CELL_PX, REACH_PX, UNIT_RADIUS_PX, Output, cell_greenness
@@ -75,7 +75,7 @@ def _canopy_squares(is_green: np.ndarray, step: int, origin: tuple[int, int], pe
     solid = cv2.erode(is_green.view(np.uint8), np.ones((min(step, 7), min(step, 7)), np.uint8))
     cells = np.argwhere(solid) + origin
     places = (cells[(cells % step == 0).all(axis=1)] + 0.5) * CELL_PX
-    distances_px = cKDTree(np.column_stack([peaks["row"], peaks["col"]])).query(places)[0]
+    distances_px = KDTree(np.column_stack([peaks["row"], peaks["col"]])).query(places)[0]
     places = places[distances_px > min(0.75 * step * CELL_PX, _RIVAL_PX)]
     squares = np.zeros(len(places), PEAK)
     squares["row"], squares["col"] = places.T
@@ -95,7 +95,7 @@ def _row_cuts(logits: np.ndarray, step: int, origin: tuple[int, int]) -> np.ndar
 
 def _without_rivals(peaks: np.ndarray) -> np.ndarray:
     places = np.column_stack([peaks["row"], peaks["col"]])
-    first, second = cKDTree(places).query_pairs(_RIVAL_PX, output_type="ndarray").T
+    first, second = KDTree(places).query_pairs(_RIVAL_PX, output_type="ndarray").T
     reach = _RIVAL_RADII * np.maximum(peaks["radius"][first], peaks["radius"][second])
     rivals = np.hypot(*(places[first] - places[second]).T) < reach
     weaker = np.where(peaks["score"][first] >= peaks["score"][second], second, first)
@@ -107,7 +107,7 @@ def _holes(peaks: np.ndarray, places: np.ndarray) -> np.ndarray:
 
     Three larger, greener crowns hem such a hole in more closely than they would a plant in a place of its own.
     """
-    pairs = cKDTree(places).query_pairs(_HEM_PX, output_type="ndarray")
+    pairs = KDTree(places).query_pairs(_HEM_PX, output_type="ndarray")
     hole, crown = np.vstack([pairs, pairs[:, ::-1]]).T
     radius, greenness = peaks["radius"], peaks["greenness"]
     touches = np.hypot(*(places[hole] - places[crown]).T) < 1.1 * (radius[hole] + radius[crown])
