@@ -17,6 +17,7 @@ from survey.flight.marked_plants import MarkedPlants, read_marked_plants
 from survey.flight.settings import Crop, Settings, load_settings
 from survey.models.detector_examples import Marked, marks_of
 from survey.models.detector_scores import score_places
+from survey.pipeline.destination import refuse_inside, refuse_replacing
 from survey.plants.centres import Centres
 from survey.plants.detect import find_centres
 from survey.plants.detector import Detector, Lesson, Score, shipped_detector
@@ -51,7 +52,8 @@ def teach(
     flight, points, area, out = map(Path, (flight, points, area, out))
     settings = load_settings(flight, {"crop": crop, "plant_size_m": plant_size_m})
     opened = open_flight(flight, settings)
-    _check_destination(out, opened, (points, area))
+    refuse_replacing(out, (*opened.files, points, area))
+    refuse_inside(out, flight)
     marked = read_marked_plants(points, area, opened.scene.grid)
     if importlib.util.find_spec("torch") is None:
         raise InputError("survey teach", "it needs torch, which is not installed", "Install the `torch` extra.")
@@ -81,13 +83,6 @@ def _best_threshold(scores: list[Score]) -> float:
     """The middle of those of _THRESHOLDS that score about as well as the best: so few plants can't say more."""
     f1 = np.array([score.f1 for score in scores])
     return round(float(np.mean(_THRESHOLDS, where=f1 >= f1.max() - 0.01)), 3)
-
-
-def _check_destination(out: Path, flight: Flight, layers: tuple[Path, ...]) -> None:
-    if out.is_dir() or out.resolve() in {path.resolve() for path in (*flight.files, *layers)}:
-        raise InputError(out, "it is a folder or one of the inputs", "Give --out a new file, such as olive.detector.")
-    if flight.path.is_dir() and out.resolve().is_relative_to(flight.path.resolve()):
-        raise InputError(out, "it lies in the flight folder, which is only ever read", "Give an --out outside it.")
 
 
 def _inside(region: shapely.Geometry, places: np.ndarray) -> np.ndarray:
