@@ -44,9 +44,7 @@ class Pixels:
         return Pixels(patch, scene.bands.is_reflectance, heights_m)
 
     def part(self, rows: slice, cols: slice) -> Pixels:
-        patch = Patch(
-            self.patch.stored[:, rows, cols], self.patch.valid[rows, cols], self.patch.gain, self.patch.offset
-        )
+        patch = self.patch.part(rows, cols)
         return Pixels(patch, self.is_reflectance, None if self.heights_m is None else self.heights_m[rows, cols])
 
     def picture(self, shape: tuple[int, int], pixel_m: float) -> Picture:
