@@ -20,6 +20,7 @@ from scipy import ndimage
 from skimage.feature import peak_local_max
 from skimage.filters import threshold_otsu
 from skimage.segmentation import watershed
+from truth import read_truth
 
 FLIGHTS = {
     "oil_palm_mature": "palm",
@@ -64,11 +65,6 @@ def truth_with_area(path, plants, area, tolerance_m):
     plants.to_file(path, layer="plants")
     gpd.GeoDataFrame({"tolerance_m": [tolerance_m]}, geometry=[area], crs=plants.crs).to_file(path, layer="scored_area")
     return path
-
-
-def read_truth(path):
-    plants, area = (gpd.read_file(path, layer=layer) for layer in ("plants", "scored_area"))
-    return plants, area.union_all(), area.tolerance_m[0]
 
 
 def unseen_mature_tiles(data, scratch):
