@@ -57,11 +57,17 @@ class Graph:
                 if self._session is None:
                     self._session = _open_session(self.onnx_bytes)
                     self._input_name = self._session.get_inputs()[0].name
-            return self._session.run(None, {self._input_name: values})
+                session = self._session
+            return session.run(None, {self._input_name: values})
         except Exception as error:  # The errors of onnxruntime share no narrower base.
             if self.source is None or isinstance(error, InputError | MemoryError):
                 raise
             raise InputError(self.source, f"its network is damaged ({str(error)[:200]})", DAMAGED_REMEDY) from error
+
+    def release(self) -> None:
+        """Give back the working memory that onnxruntime keeps. The graph can still be run."""
+        with self._lock:
+            self._session = None
 
     def _vet(self, shape: tuple[int, ...]) -> None:
         if self._outline is None:

@@ -53,6 +53,7 @@ def measure(flight: Flight, settings: Settings, runner: Runner, scratch: Path) -
     tiles = list(working.grid.window.split(*_tile_shape(working, settings.tile_size)))
     centre_job = CentreJob(working, flight.surface, plan, TileStore(scratch / "centres"))
     centres = Centres.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
+    plan.detector.graph.release()
     centre_blocks = _block_names(centres, working.grid, flight.boundary)
 
     [crown_plan] = runner.here("plan", [lambda: plan_crowns(working, plan)])

@@ -8,7 +8,7 @@ from survey.plants.picture import Zoom
 from survey.plants.plan import PlantPlan
 from survey.scene.base import Scene
 
-_LARGEST_SIDE_PX = 1200  # Bounds the network's memory, whatever the tile.
+_LARGEST_SIDE_PX = 800  # Bounds the network's memory, whatever the tile.
 
 
 def find_centres(working: Scene, surface: Scene | None, window: Window, plan: PlantPlan) -> Centres:
