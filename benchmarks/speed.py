@@ -23,22 +23,20 @@ from truth import judge
 PEER_SCRIPT = (sys.executable, REPOSITORY / "benchmarks" / "peers" / "script.py")
 ORCHARD = "--crop tree --pixel-size 0.0886 --scouted 300"
 PALMS = "--crop palm --sensor rgb --pixel-size 0.05 --layout jpeg"
-SEEDLINGS = "--crop row --sensor rgb --layout jpeg"
+ESTATE = "--crop tree --sensor rgb --pixel-size 0.3 --layout jpeg"
 FLIGHTS = {
     "cube": f"{ORCHARD} --plants 4800 --layout bil",
     "palms": f"{PALMS} --plants 14000",
     "palms_tenth": f"{PALMS} --plants 1400",
-    "seedlings": f"{SEEDLINGS} --plants 500000",
-    "seedlings_tenth": f"{SEEDLINGS} --plants 50000",
+    "estate": f"{ESTATE} --plants 500000",
+    "estate_tenth": f"{ESTATE} --plants 50000",
     **{name: f"{ORCHARD} --plants 1200 --layout {name}" for name in ("bil", "bsq", "bip", "tiled", "striped")},
 }
 OTB_ROWS = 200
 SUM_CUBE = """
 import sys, numpy as np
-block, total = np.empty(1 << 15, np.uint64), 0
-with open(sys.argv[1], "rb", buffering=0) as file:
-    while count := file.readinto(block):
-        total += int(block[: count // 8].sum())
+content = np.memmap(sys.argv[1], np.uint8, "r")
+content[: len(content) // 8 * 8].view(np.uint64).sum()
 """
 DECODE = """
 import sys, rasterio
@@ -74,9 +72,10 @@ class Bench:
         return json.loads((self.out / "run.json").read_text(encoding="utf-8"))
 
     def svm_model(self):
-        model = self.scratch / "band-svm.survey"
+        """With the Gaussian kernel of the peers, although the recipe would choose a cheaper one here."""
+        model = self.scratch / "band-svm-gaussian.survey"
         if not model.exists():
-            survey("train", self.flight("cube"), "--recipe", "band-svm", "--out", model)
+            survey("train", self.flight("cube"), "--recipe", "band-svm", "--classifier", "medium", "--out", model)
         return model
 
 
@@ -177,7 +176,7 @@ def layouts(bench):
 
 
 def growth(bench):
-    for name, title, options in (("palms", "400 MP palms", ["--no-fronds"]), ("seedlings", "500,000 seedlings", [])):
+    for name, title, options in (("palms", "400 MP palms", ["--no-fronds"]), ("estate", "500,000 trees", [])):
         tenth = bench.run(f"a tenth of {title}", bench.flight(f"{name}_tenth"), *options)
         bench.run(title, bench.flight(name), *options, against=("a tenth", tenth))
 
