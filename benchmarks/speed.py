@@ -181,8 +181,24 @@ def growth(bench):
         bench.run(title, bench.flight(name), *options, against=("a tenth", tenth))
 
 
+def commands(bench):
+    """The other commands, on a sample flight and on the 1 GB cube."""
+    small = REPOSITORY / "sample_flights" / "palm_hyperspectral"
+    for size, flight in (("sample flight", small), ("1 GB cube", bench.flight("bil"))):
+        shutil.rmtree(bench.out, ignore_errors=True)
+        model = bench.out / "model.survey"
+        for name, *options in (
+            ("calibrate", "--out", bench.out / "reflectance.tif"),
+            ("train", "--out", model),
+            ("predict", "--model", model, "--out", bench.out / "verdicts.csv"),
+            ("evaluate", "--model", model, "--out", bench.out / "evaluation.html"),
+            ("bands", "--out", bench.out / "bands"),
+        ):
+            peer_row(f"survey {name}, {size}", survey(name, flight, *options))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, cube, script, otb, palms, layouts, growth)}
+    parts = {part.__name__: part for part in (start, cube, script, otb, palms, layouts, growth, commands)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()) / "survey-benchmarks")
