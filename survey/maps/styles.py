@@ -26,6 +26,7 @@ _ALIASES = {
     "frond_id": "Frond",
     "gap_id": "Gap",
     "azimuth_deg": "Azimuth (° from north)",
+    "detection_score": "How surely it is a plant, 0 to 1",
     "in_view": "Share of the crown that was flown",
     "yellowed": "Yellowed share of the foliage",
     "flagged": "Flagged plants",

@@ -18,6 +18,8 @@ NOTABLE = 2.0
 UNUSUAL = 3.0
 ORDINARY = "like its neighbours"
 _LEAST_BLOCK = 30
+# As a share of the flight's usual detection score.
+_DOUBTFUL_FIND = 0.75
 # Band ratios that differ by about a percent are within what light and mosaicking do.
 _LEAST_SPREAD = 0.011
 # No harmless cause may excuse more than this, or a patch that is stunted and yellow would pass as merely small.
@@ -79,6 +81,11 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
             score = _WEIGHTS.get(sign, 1.0) * trust * differences / spread
             reasons[(score > scores) & (score >= NOTABLE)] = f"{sign} than {others}"
             scores = np.maximum(scores, score)
+    # Bare ground that was taken for a plant is as unlike the plants as can be, and must not head the list.
+    found = _column(table, "detection_score", 1.0)
+    doubtful = (found < _DOUBTFUL_FIND * np.median(found)) & (scores > UNUSUAL)
+    scores[doubtful] = UNUSUAL + np.log10(scores[doubtful] / UNUSUAL)
+    reasons[doubtful] += ", but it may be no plant"
     return scores, reasons
 
 

@@ -77,7 +77,7 @@ def measure(flight: Flight, settings: Settings, runner: Runner, scratch: Path) -
         kept = np.isfinite(spectra).all(axis=1)
         if unmeasured := int(pd.notna(centre_blocks).sum() - kept.sum()):
             notes.append(f"{unmeasured} plants are left out: none of their pixels is valid in every band.")
-        table["block"] = centre_blocks
+        table["block"], table["detection_score"] = centre_blocks, centres.scores
         centres, spectra = centres[kept], spectra[kept]
         plants = _plant_table(table[kept].reset_index(drop=True), centres, spectra, flight.scene.grid, working)
         row_of_centre = np.where(kept, np.cumsum(kept) - 1, NO_PLANT)

@@ -76,3 +76,15 @@ def test_sick_trees_of_a_simulated_orchard_come_first_under_cloud():
     assert flagged["yellow"] == flagged["dead"] == 1
     assert flagged["infected"] > 0.75
     assert flagged["healthy"] < 0.04
+
+
+def test_bare_ground_that_was_weakly_taken_for_a_plant_does_not_head_the_list(plants):
+    table, spectra = plants
+    sick, bare = 100, 500
+    spectra[sick, 2] *= 1.3
+    spectra[bare] = [0.1, 0.15, 0.2, 0.22, 0.26]
+    scores, reasons = score_anomaly(
+        table.assign(detection_score=np.where(table.index == bare, 0.55, 0.9)), spectra, BANDS
+    )
+    assert UNUSUAL < scores[bare] < scores[sick]
+    assert reasons[bare].endswith("may be no plant")
