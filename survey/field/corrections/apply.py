@@ -61,7 +61,8 @@ class Corrector:
         x_m, y_m, radii_m = np.reshape(planting.drawn, (-1, 3)).T
         rows, cols = grid.from_world(*reproject(grid.ground_crs, grid.crs, x_m, y_m))
         drawn = Centres(rows, cols, radii_m, np.ones(len(rows)))[grid.window.contains(rows, cols)]
-        self.added, self.removed = len(drawn), int((~planting.stands).sum())
+        self.added = len(drawn) + int((planting.is_marked & planting.stands).sum())
+        self.removed = int((~planting.stands).sum())
         self.removed_m = found.xy_m[~planting.stands]
         # A faint find that the user marked is as sure as a drawn plant, so that no later check drops it.
         centres = replace(centres, scores=np.where(planting.is_marked, 1, centres.scores))
