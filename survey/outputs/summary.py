@@ -7,6 +7,7 @@ from survey.core.notes import reworded
 from survey.core.shapes import M2_PER_HECTARE
 from survey.field.condition import COUNTED, SMALL
 from survey.field.survey import Survey
+from survey.field.treatment import Prescription
 from survey.outputs.reports.show import Show
 from survey.outputs.reports.trust import describe_trust
 
@@ -30,11 +31,7 @@ def summary_lines(survey: Survey, out: Path, moved_aside: Sequence[Path]) -> lis
         lines += _disease_lines(survey)
     else:
         lines.append("No plant was found. Check the boundary, if any, or give --crop and --plant-size.")
-    for plan in survey.prescriptions:
-        lines.append(
-            f"{plan.name}.shp treats {_area(plan.treated_ha)}, {plan.saved_share:.0%} less than the whole field. "
-            f"It covers {_counted(plan.treated_plants, unit)}."
-        )
+    lines += [_treatment_line(plan, survey) for plan in survey.prescriptions]
     lines += [f"Assumed: {assumption}" for assumption in survey.notes.assumptions]
     alerts = survey.notes.alerts
     lines += [f"Note: {remark}" for remark in survey.remarks if remark not in (survey.units.doubt, *alerts)]
@@ -73,6 +70,17 @@ def _disease_lines(survey: Survey) -> list[str]:
         f"Between {low} and {high} of the plants are affected.",
         f"The model: {describe_trust(survey.model).verdict}",
     ]
+
+
+def _treatment_line(plan: Prescription, survey: Survey) -> str:
+    unit = survey.units.unit
+    line = (
+        f"{plan.name}.shp treats {_area(plan.treated_ha)}, {plan.saved_share:.0%} less than the whole field. "
+        f"It covers {_counted(plan.treated_plants, unit)}."
+    )
+    if survey.any_model is None or not plan.treated_plants:
+        return line
+    return f"{line} {reworded(describe_trust(survey.any_model).on_treatment, unit)}".strip()
 
 
 def _area(area_ha: float) -> str:

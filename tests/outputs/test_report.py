@@ -5,6 +5,7 @@ import re
 import zipfile
 from dataclasses import replace
 from html import unescape
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import cv2
@@ -24,6 +25,7 @@ from survey.field.totals.progress import BlockHistory, field_trend
 from survey.outputs.reports import zoom_map
 from survey.outputs.reports.pictures import cut_picture
 from survey.outputs.reports.trust import describe_trust
+from survey.outputs.summary import summary_lines
 
 HOSTILE = "=cmd|'/c' <script>alert(\"é\")</script> & {{ 7*7 }} \x01"
 
@@ -163,6 +165,16 @@ def test_trust_follows_the_low_end_of_the_evidence():
     untested = made_model(confusion=[[0, 0], [0, 0]])
     weak = [describe_trust(model).is_weak for model in (made_model(), few, untested)]
     assert weak == [False, True, True]
+
+
+@pytest.mark.parametrize("lowest_catch_rate", [0.5, 0.9])
+def test_the_terminal_and_the_report_both_call_a_weak_models_treatment_a_draft(lowest_catch_rate, tmp_path):
+    model = made_model(sensitivity={"value": 1.0, "low": lowest_catch_rate, "high": 1.0})
+    model.description = SimpleNamespace(name=None)
+    survey = replace(make_survey(8), model=model)
+    [line] = [line for line in summary_lines(survey, tmp_path, []) if line.startswith("treatment.shp")]
+    is_draft = ["It is a draft" in text for text in (line, words(report_of(survey, tmp_path)))]
+    assert is_draft == [lowest_catch_rate < 0.65] * 2
 
 
 @pytest.mark.parametrize("transform", [UTM[1], UTM[1] @ Affine.rotation(30), UTM[1] @ Affine.scale(0.6, -1)])

@@ -10,14 +10,16 @@ from survey.models.severity.model import SeverityModel
 _VERDICTS = (
     (0.85, "Reliable on the ground it was tested on. Still look at a plant before you fell it."),
     (0.65, "A good guide to where to go, but check flagged plants on foot before you act on them."),
-    (0.0, "Only a rough guide so far. Use it to choose where to walk, not to fell or spray, and label more plants."),
+    (0.0, "Only a rough guide so far. Check every flagged plant on foot before you act on it, and label more plants."),
 )
 # The least that a severity model's concordance must reach, at the low end of its interval.
 _SEVERITY_VERDICTS = (
     (0.85, "Close to the scouts' scores on the ground it was tested on."),
     (0.55, "A good guide for blocks and patches. For any one plant, go by its interval."),
-    (-float("inf"), "Only a rough guide so far. Use it to choose where to walk, not to spray, and score more plants."),
+    (-float("inf"), "Only a rough guide so far. Check on foot before you act on it, and score more plants."),
 )
+
+_DRAFT = "It is a draft: check its plants on foot, label them and run again before you use it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,10 @@ class Trust:
     verdict: str
     is_weak: bool
     evidence: list[str]
+
+    @property
+    def on_treatment(self) -> str:
+        return _DRAFT if self.is_weak else ""
 
 
 def describe_trust(model: Model) -> Trust:
