@@ -12,6 +12,7 @@ from survey.models.fit import Dataset, fit
 from survey.models.recipes.base import Candidate, Fitted
 from survey.models.training_set import Effort, TrainingSet
 from survey.models.validation.folds import CrossValidation
+from survey.models.validation.probability import calibrate, for_the_middle_flight
 
 
 def spectra(count=60, bands=20, effect=0.1, **more):
@@ -89,3 +90,17 @@ def test_band_ranking_finds_the_band_and_is_not_fooled_by_noise():
     assert all(rows[0]["accuracy"] > 0.95 for rows in found["accuracy"].values())
     noise = rank_bands(spectra(bands=300, effect=0), LabelSettings(), Notes())
     assert np.mean([row["accuracy"] for row in noise["accuracy"]["anova"]]) < 0.65
+
+
+@pytest.mark.parametrize(("flight_count", "is_held_back"), [(4, True), (2, False)])
+def test_one_flight_with_milder_labels_does_not_raise_the_count_of_the_others(flight_count, is_held_back):
+    random = np.random.default_rng(0)
+    flights = np.repeat(np.arange(flight_count), 4000)
+    signs = random.normal(-4, 2, len(flights))
+    is_sick = random.logistic(size=len(signs)) < signs + 2 * (flights == 0)
+    scores, weights = np.column_stack([np.zeros(len(signs)), signs]), np.ones(len(signs))
+    pooled = calibrate(scores, is_sick.astype(int), weights)
+    middle = for_the_middle_flight(pooled, scores, is_sick, weights, flights, np.array([False, True]))
+    by_pooled, by_middle = (one.probabilities(scores)[flights > 0, 1].sum() for one in (pooled, middle))
+    assert by_pooled > 1.4 * is_sick[flights > 0].sum()
+    assert by_middle == pytest.approx(is_sick[flights > 0].sum() if is_held_back else by_pooled, rel=0.1)

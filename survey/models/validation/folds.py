@@ -12,7 +12,7 @@ from survey.models.estimators.classifiers import balancing_weights
 from survey.models.recipes.base import Candidate, Fitted
 from survey.models.training_set import TrainingSet
 from survey.models.validation.metrics import plain_rates
-from survey.models.validation.probability import Calibration, calibrate
+from survey.models.validation.probability import Calibration, calibrate, for_the_middle_flight
 
 FOLDS = 5
 # Brier scores closer than this are the same to a grower, however many samples make the gap certain.
@@ -102,7 +102,13 @@ class CrossValidation:
         return bool(self._loss(candidate).mean() <= margin)
 
     def calibration(self, candidate: Candidate) -> Calibration:
-        return calibrate(self.scores(candidate), self.targets, self.data.steady_weights[self.samples])
+        data, scores = self.data, self.scores(candidate)
+        weights, is_disease = data.steady_weights[self.samples], data.classes.disease_mask
+        calibration = calibrate(scores, self.targets, weights)
+        if not data.has_standings or "source" not in data.columns:
+            return calibration
+        flights = np.array(data.columns["source"], str)[self.samples]
+        return for_the_middle_flight(calibration, scores, is_disease[self.targets], weights, flights, is_disease)
 
     def nested(self, choose: Chooser) -> np.ndarray:
         """(samples, classes) probabilities, with the choice and the calibration made afresh without each fold."""

@@ -8,6 +8,9 @@ from survey.models.estimators.classifiers import balancing_weights
 
 # Weak priors. They keep a few perfectly separated plants from yielding certainty.
 SLOPE_PENALTY, OFFSET_PENALTY = 0.1, 0.1
+# In log odds: how far one flight's labels may lie from those of all flights together.
+_SHIFTS = np.linspace(-2, 2, 41)
+_FEWEST_FLIGHTS, _FEWEST_LABELS = 3, 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,31 @@ def calibrate(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> C
     if parameters[0] <= 0:
         return Calibration(0.0, tuple(prior.tolist()))
     return Calibration(float(parameters[0] / unit), tuple((prior + parameters[1:]).tolist()))
+
+
+def for_the_middle_flight(
+    calibration: Calibration,
+    scores: np.ndarray,
+    is_sick: np.ndarray,
+    weights: np.ndarray,
+    flights: np.ndarray,
+    is_disease: np.ndarray,
+) -> Calibration:
+    """Shifted so that half the flights hold more sick plants than it expects, and half fewer.
+
+    Where far milder cases were labelled on one flight, its many labels would raise the count of every new field.
+    is_disease: for each class.
+    """
+    shifts = []
+    for own in (flights == flight for flight in np.unique(flights)):
+        if min(is_sick[own].sum(), (~is_sick[own]).sum()) >= _FEWEST_LABELS:
+            chance = calibration.probabilities(scores[own])[:, is_disease].sum(axis=1, keepdims=True)
+            raised = chance * np.exp(_SHIFTS)
+            expected = weights[own] @ (raised / (raised + 1 - chance))
+            shifts.append(np.interp(weights[own] @ is_sick[own], expected, _SHIFTS))
+    if len(shifts) < _FEWEST_FLIGHTS:
+        return calibration
+    return Calibration(calibration.slope, tuple((calibration.offsets + np.median(shifts) * is_disease).tolist()))
 
 
 def best_parameters(scores: np.ndarray, base: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
