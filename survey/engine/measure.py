@@ -23,6 +23,7 @@ from survey.engine.runner import Runner
 from survey.engine.tile_store import TileStore
 from survey.engine.tile_work import COLUMN_PREFIX, CentreJob, CrownJob, TilePlants, find_tile_centres, measure_tile
 from survey.engine.working_grid import WorkingScene
+from survey.features.haze import evenly_hazy
 from survey.features.indices import indices
 from survey.features.looks import LOOK_COUNT
 from survey.field.anomaly import judge_plants
@@ -122,9 +123,9 @@ def _measure_plants(
             notes.warn(f"{unmeasured} plants are left out: none of their pixels is valid in every band.")
         if plan.crop == "palm" and plan.is_corrected:
             kept &= ~is_flat_ground(table, centres)
-        centres, spectra = centres[kept], spectra[kept]
+        centres, spectra, looks = centres[kept], spectra[kept], looks[kept]
         plants = _plant_table(table[kept].reset_index(drop=True), centres, spectra, grid, working)
-        plants = _judged(plants, spectra, flight.scene.bands, plan.crop)
+        plants = _judged(plants, spectra, looks, flight.scene.bands, plan.crop)
         plants, gaps = _with_rows_and_gaps(plants, plan, flown, blocks, working, corrector.removed_m, faint_m)
         row_of_centre = np.where(kept, np.cumsum(kept) - 1, NO_PLANT)
         rows_by_tile = {tile: row_of_centre[own] for tile, own in owned.items()}
@@ -142,7 +143,7 @@ def _measure_plants(
             blocks=blocks,
             gaps=gaps,
             frond_count=count_fronds(job, rows_by_tile),
-            looks=looks[kept],
+            looks=looks,
             open_ground=overview.open_ground(centres, working),
         )
     seeds = centres.rows.astype(np.int64) * working.grid.width + centres.cols.astype(np.int64)
@@ -231,9 +232,10 @@ def _plant_table(
     return pd.concat([pd.DataFrame(leading, copy=False), table], axis=1)
 
 
-def _judged(plants: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: str) -> pd.DataFrame:
-    looks = judge_plants(plants, spectra, bands, crop)
-    return plants.drop(columns=plants.columns.intersection(LEAF_TRAITS)).assign(**looks)
+def _judged(plants: pd.DataFrame, spectra: np.ndarray, looks: np.ndarray, bands: Bands, crop: str) -> pd.DataFrame:
+    spectra = evenly_hazy(spectra, bands, looks, plants[["x_m", "y_m"]].to_numpy())
+    verdicts = judge_plants(plants, spectra, bands, crop)
+    return plants.drop(columns=plants.columns.intersection(LEAF_TRAITS)).assign(**verdicts)
 
 
 def _with_rows_and_gaps(

@@ -10,7 +10,8 @@ import numpy as np
 
 from survey.core.bands import Bands
 from survey.core.units import Units
-from survey.features.looks import LOOK_COUNT, colour_and_texture, haze
+from survey.features.haze import haze, is_plain_colour
+from survey.features.looks import LOOK_COUNT, colour_and_texture
 from survey.features.neighbours import healthy_level, healthy_levels, surroundings
 from survey.features.spectra import log_spectra
 from survey.features.standing import COLOUR_COUNT, GROUND_BANDS, PATTERN_COUNT, RINGS, USUAL_ANOMALY
@@ -96,11 +97,12 @@ class Appearance:
         for run, levels in healthy_levels(self.measures, self.xy_m, is_healthy, plants):
             in_view = np.nan_to_num(self.traits[run, -1], nan=1.0)
             ground = np.broadcast_to(self.ground, (len(run), len(GROUND_BANDS)))
-            compared = [self.measures[run] - levels, patterns[run] - usual_pattern, self._oddness[run]]
+            compared = [self.measures[run] - levels, patterns[run] - usual_pattern, self.oddness[run]]
             yield np.column_stack([*compared, np.log1p(self.anomaly[run]), in_view, ground]).astype(np.float32)
 
     @cached_property
-    def _oddness(self) -> np.ndarray:
+    def oddness(self) -> np.ndarray:
+        """(plants, 2) how unusual each plant's pattern is in any way, and the same for its neighbours."""
         squares = np.zeros(len(self), np.float32)
         for column in self.measures.T[-PATTERN_COUNT:]:
             squares += np.minimum(((column - _median(column)) / (column.std() + 1e-4)) ** 2, 16)
@@ -109,8 +111,7 @@ class Appearance:
         return np.hstack([own, healthy_level(own, self.xy_m, np.ones(len(self), bool))])
 
     def _clear_spectra(self, dark: np.ndarray) -> np.ndarray:
-        """Haze is known in the colour bands alone, so it is taken off only where there are no others."""
-        if self.bands.is_reflectance or len(self.bands) != 3 or not self.bands.has_true_colour:
+        if not is_plain_colour(self.bands):
             return self.spectra
         return np.maximum(self.spectra - dark[:, ::-1], 0.05 * self.spectra)
 

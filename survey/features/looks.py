@@ -17,13 +17,10 @@ _RING_LOOKS = 9 + 3 * len(QUANTILES)
 LOOK_COUNT = _RING_LOOKS * RINGS + 3
 _LEAST_PIXELS_ACROSS = 30
 _FEWEST_PIXELS = 3
-_DEEP_SHADOW_SHARE = 0.1
 # As a share of the way from a plant's darkest value to a ring's mean.
 _BELOW_DARKEST = 0.4
 # In deeper shadow than this, a logarithm shows only noise.
 _LEAST_OF_MEAN = 0.1
-# As shares of the light from a crown. An open or blurred canopy lightens its shadows by up to the first.
-_PLAIN_HAZE = (0.2, 0.35)
 # Quantiles are read from a histogram that reaches this many standard deviations from the mean.
 _BINS, _BINNED_DEVIATIONS = 24, 2.5
 # The bands of red x green, blue x green and red x blue.
@@ -47,24 +44,6 @@ def measure_looks(image: np.ndarray, valid: np.ndarray, places: np.ndarray, widt
     disagreement = 1 - (covariance / (deviation[..., _FIRST] * deviation[..., _SECOND])).clip(-1, 1)
     by_ring = np.concatenate([level, deviation, disagreement, *quantiles], axis=2)
     return np.hstack([by_ring.reshape(len(places), _RING_LOOKS * RINGS), darkest]).clip(-6e4, 6e4).astype(np.float16)
-
-
-def haze(looks: np.ndarray, around: np.ndarray) -> np.ndarray:
-    """(plants, 3) red, green and blue of the deep shadows, which is the light that came from no leaf.
-
-    It is that of the whole flight, except where the shadows `around` a plant are plainly lighter.
-    """
-    darkest = looks[:, -3:].astype(np.float32)
-    is_known = (darkest < 6e4).all(axis=1) & np.isfinite(looks[:, 1])
-    if not is_known.any():
-        return np.zeros_like(darkest)
-    usual = np.quantile(darkest[is_known], _DEEP_SHADOW_SHARE, axis=0).astype(np.float32)
-    darkest[~is_known] = usual
-    rank = int(_DEEP_SHADOW_SHARE * around.shape[1])
-    extra = np.column_stack([np.partition(band[around], rank, axis=1)[:, rank] for band in darkest.T]) - usual
-    heart_green = np.median(looks[is_known, 1].astype(np.float32))
-    veil = np.interp(extra[:, 1] / max(heart_green - usual[1], 1e-6), _PLAIN_HAZE, (0, 1))
-    return usual + extra * veil[:, None].astype(np.float32)
 
 
 def colour_and_texture(looks: np.ndarray, dark: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from survey.core.errors import InputError
 from survey.field.labels.field_labels import FieldLabels
 from survey.field.scouting import RANDOM, TYPICAL
 from survey.field.store import FieldState, FlightFacts
+from survey.field.strays import with_strays_unfamiliar
 from survey.field.this_flight import ThisFlight
 from survey.models.baseline import HealthyLook
 from survey.models.flight_verdicts import Change, Extent, FlightVerdicts, judge_flight
@@ -93,7 +94,8 @@ class Judge:
         flight = self.flight
         classify = flight.pixels.classify if predictor.model.needs_pixels else None
         last_flight = last_healthy(self.previous, flight.facts)
-        return judge_flight(predictor, flight.appearance, classify, last_flight, is_disease)
+        verdicts = judge_flight(predictor, flight.appearance, classify, last_flight, is_disease)
+        return with_strays_unfamiliar(verdicts, flight)
 
 
 def last_healthy(previous: FieldState | None, facts: FlightFacts) -> HealthyLook | None:

@@ -3,7 +3,9 @@ import pytest
 
 from survey.core.bands import RGB
 from survey.features.appearance import Appearance, unknown_traits
+from survey.features.haze import evenly_hazy, haze
 from survey.features.looks import LOOK_COUNT, measure_looks
+from survey.features.neighbours import surroundings
 from survey.features.standing import ACROSS, AROUND, COLOUR_COUNT, RINGS
 
 WIDTH = 20
@@ -35,9 +37,9 @@ def test_a_shrunken_crown_shows_the_ground_in_its_rings():
     assert redness_of_fourth_ring.argmax() == SHRUNKEN
 
 
-@pytest.mark.parametrize(("gain", "haze"), [((1.08, 1, 0.92), 0), ((0.5, 0.5, 0.5), 0), ((0.8, 0.8, 0.8), 0.15)])
-def test_white_balance_exposure_and_haze_change_no_standing(gain, haze):
-    relit = orchard() * np.reshape(gain, (3, 1, 1)) + haze
+@pytest.mark.parametrize(("gain", "veil"), [((1.08, 1, 0.92), 0), ((0.5, 0.5, 0.5), 0), ((0.8, 0.8, 0.8), 0.15)])
+def test_white_balance_exposure_and_haze_change_no_standing(gain, veil):
+    relit = orchard() * np.reshape(gain, (3, 1, 1)) + veil
     np.testing.assert_allclose(standings(relit), standings(orchard()), atol=0.05)
 
 
@@ -60,3 +62,15 @@ def test_one_yellow_frond_shows_in_the_top_quantile_more_than_in_the_mean():
 
 def test_a_plant_that_was_hardly_flown_gets_a_finite_standing():
     assert np.isfinite(standings(orchard(), valid=np.arange(240) > 24)).all()
+
+
+def test_haze_lightens_the_shadows_in_all_bands_and_an_open_canopy_only_in_green():
+    xy_m = np.mgrid[:30, :10].reshape(2, -1).T * 9.0
+    is_hazy, is_open = xy_m[:, 0] < 90, xy_m[:, 0] >= 180
+    looks = np.full((len(xy_m), LOOK_COUNT), 0.55, np.float16)
+    looks[:, -3:] = np.array([0.03, 0.1, 0.01]) + 0.1 * is_hazy[:, None] + np.outer(is_open, (0.02, 0.12, 0.01))
+    spectra = np.array([0.25, 0.45, 0.3]) + 0.1 * is_hazy[:, None]
+    is_far_from_the_seam = abs(xy_m[:, 0] - 90) > 45
+    assert np.ptp(evenly_hazy(spectra, RGB, looks, xy_m)[is_far_from_the_seam], axis=0).max() < 0.005
+    dark = haze(looks, surroundings(xy_m))
+    assert dark[0, 1] == pytest.approx(0.2, abs=0.005) and dark[-1, 1] == pytest.approx(0.1, abs=0.005)
