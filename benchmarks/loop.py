@@ -1,6 +1,6 @@
 """The scouting loop through the command line: disease on unscouted plants, ids and change, and a real season.
 
-python benchmarks/loop.py [accuracy] [loop] [moved] [season] [estate] [--picture docs/images/loop.jpg]
+python benchmarks/loop.py [accuracy] [loop] [moved] [season] [estate]
 """
 
 import argparse
@@ -12,7 +12,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
@@ -52,7 +51,7 @@ def unscouted_auc(plants):
     return roc_auc_score(unseen["true_label"] == "infected", unseen["disease_probability"]) if len(unseen) else np.nan
 
 
-def accuracy(scratch, _):
+def accuracy(scratch):
     print_header("Crop", "Cloud", "Seed", "Labels used", "Recipe", "AUC on unscouted plants")
     for crop, cloud, seed in [
         (crop, cloud, seed) for crop in ("tree", "palm") for cloud in (0, 0.4) for seed in (1, 2)
@@ -65,7 +64,7 @@ def accuracy(scratch, _):
         shutil.rmtree(flight)
 
 
-def loop(scratch, picture):
+def loop(scratch):
     print_header(
         "Seed", "AUC from 60 stops", "Sick: true", "on the sheet", "mapped", "Ids kept", "Wrong ids", "AUC in April",
         "Newly sick called worse", "Still healthy called worse",
@@ -91,42 +90,11 @@ def loop(scratch, picture):
             f"{is_kept.sum()} of {len(both)}", (~is_kept & (both["change"] != "new")).sum(),
             f"{unscouted_auc(now):.3f}", *(f"{is_worse[group].sum()} of {group.sum()}" for group in groups),
         )  # fmt: skip
-        if picture and seed == 1:
-            draw(picture, out, sheet, before, now)
         for flight in (march, april):
             shutil.rmtree(flight)
 
 
-def draw(path, out, sheet, trained, later):
-    import matplotlib.pyplot as plt
-    import rasterio.plot
-
-    figure, axes = plt.subplots(1, 3, figsize=(13, 4.9), layout="constrained")
-    titles = (
-        "1. No labels: the walking list",
-        "2. The sheet is back: probability",
-        "3. A month later, 4 m off: change",
-    )
-    for panel, title, name in zip(axes, titles, ("march", "march", "april"), strict=True):
-        with rasterio.open(out / name / "true_colour.tif") as picture:
-            rasterio.plot.show(picture, ax=panel, alpha=0.55)
-            crs = picture.crs
-        panel.set_title(title)
-        panel.set_axis_off()
-    stops = gpd.GeoSeries.from_xy(sheet["lon"], sheet["lat"], crs=LONLAT).to_crs(crs)
-    axes[0].plot(stops.x, stops.y, color="black", linewidth=1)
-    for reason, colour in (("suspect", "#d55e00"), ("random", "#0072b2")):
-        stops[sheet["reason"] == reason].plot(ax=axes[0], color=colour, edgecolor="white", zorder=3, label=reason)
-    trained.to_crs(crs).plot("disease_probability", ax=axes[1], cmap="YlOrRd", vmin=0, vmax=1)
-    for change, colour in (("worse", "#d55e00"), ("better", "#0072b2"), ("new", "#000000")):
-        if len(changed := later[later["change"] == change]):
-            changed.to_crs(crs).centroid.plot(ax=axes[2], color=colour, edgecolor="white", label=change)
-    for panel in axes[[0, 2]]:
-        panel.legend(loc="lower right")
-    figure.savefig(path, dpi=90, pil_kwargs={"quality": 85})
-
-
-def moved(scratch, _):
+def moved(scratch):
     """Real mosaics against a copy that is resampled, dimmer, turned half a degree and 4 m off."""
     print_header("Flight", "Plants", "Found again", "Ids kept", "Wrong ids", "Called better or worse")
     for name in ("oil_palm_block", "oil_palm_young", "oil_palm_mature"):
@@ -154,7 +122,7 @@ def moved(scratch, _):
         print_row(name, len(now), is_again.sum(), (is_kept & is_again).sum(), wrong, changed)
 
 
-def season(scratch, _):
+def season(scratch):
     """A real trial on three dates, with its plots as the boundary."""
     source, previous, tables = REAL_DATA / "mosaics" / "pynomic_lamberton", (), []
     if not source.is_dir():
@@ -179,7 +147,7 @@ def season(scratch, _):
         tables.append(greenness)
 
 
-def estate(scratch, _):
+def estate(scratch):
     """This step alone, on the plant tables of two flights of half a million plants."""
     print_header("Flight", "Plants", "CPU seconds to decide", "to store", "Counts")
     previous = None
@@ -201,8 +169,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (accuracy, loop, moved, season, estate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--picture", type=Path)
     arguments = parser.parse_args()
     for name in arguments.parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[name](Path(folder), arguments.picture)
+            parts[name](Path(folder))

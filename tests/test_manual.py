@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in sorted((REPOSITORY / "docs").glob("*.md"))}
+PAGES = {
+    path.relative_to(REPOSITORY).as_posix(): path.read_text(encoding="utf-8")
+    for path in sorted((REPOSITORY / "docs").rglob("*.md"))
+}
 PYTHON_EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
-SAMPLE_COMMAND = re.compile(r"^ *survey (\w+ sample_flights/.*)$", re.MULTILINE)
-LINK = re.compile(r"\]\(([^):#]*)(?:#([^)]+))?\)")
+SAMPLE_COMMAND = re.compile(r"^ *survey (\w+ sample_flights/.*|export .*|simulate .*)$", re.MULTILINE)
+LINK = re.compile(r'(?:\]\(|src=")([^):#"]*)(?:#([^)]+))?[)"]')
 
 
 @pytest.fixture
@@ -22,8 +25,6 @@ def clone(tmp_path, monkeypatch, sample_flights):
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if PYTHON_EXAMPLE.search(text)])
 def test_python_examples_run_in_order(page, clone, capsys):
-    if "SLURMCluster" in PAGES[page]:
-        pytest.skip("it needs a SLURM cluster")
     exec("\n".join(PYTHON_EXAMPLE.findall(PAGES[page])), {})
     assert capsys.readouterr().out
 
@@ -34,7 +35,7 @@ def test_commands_on_the_sample_flights_run_in_order(page, clone, survey_command
         assert survey_command(*shlex.split(command, comments=True)).output
 
 
-@pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md", *(f"docs/{name}" for name in PAGES)])
+@pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md", "sample_flights/README.md", *PAGES])
 def test_links_lead_somewhere(page):
     path = REPOSITORY / page
     for target, anchor in LINK.findall(path.read_text(encoding="utf-8")):
@@ -43,3 +44,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)$", linked.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_source_and_the_model_cards_name_only_pages_that_exist():
+    files = [path for pattern in ("*.py", "*.md") for path in (REPOSITORY / "survey").rglob(pattern)]
+    named = {page for path in files for page in re.findall(r"docs/[\w/-]+\.md", path.read_text(encoding="utf-8"))}
+    assert named
+    assert named <= set(PAGES)

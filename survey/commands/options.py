@@ -1,4 +1,4 @@
-"""The keyword options that the public functions share. They are the keys of flight.toml: see docs/settings.md."""
+"""The keyword options that the public functions share: the keys of flight.toml, as in docs/reference/settings.md."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class MappingOptions(Options, total=False):
 
 
 class SampleOptions(Options, total=False):
-    """Those of the functions that read samples: see docs/training.md. A column that is not named is found."""
+    """Those of the functions that read samples: see docs/reference/samples.md. A column that is not named is found."""
 
     label_column: str | None
     group_column: str | None

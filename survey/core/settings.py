@@ -1,4 +1,4 @@
-"""The settings of a run. docs/settings.md describes each."""
+"""The settings of a run. docs/reference/settings.md describes each."""
 
 import datetime
 import hashlib

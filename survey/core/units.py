@@ -22,7 +22,7 @@ class Units:
 
     The code calls them all plants, and their id `plant_id`. The writers put in the `unit`.
 
-    table: a row a plant, with the columns of docs/outputs.md and its centre `x_m`, `y_m` in `grid.ground_crs`.
+    table: a row a plant, with the columns of the plant layer and its centre `x_m`, `y_m` in `grid.ground_crs`.
     spectra: (plants, bands) mean reflectance of each plant's lit foliage.
     pixel_size_m: of the working grid, on which plants were found and their pictures are cut.
     plot_columns: for plots, the other columns of their polygons, under the user's headings.

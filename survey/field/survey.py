@@ -45,7 +45,7 @@ class SinceLastFlight:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """docs/outputs.md describes the columns of its tables. What follows from the plants is worked out on first use.
+    """Its tables have the columns of docs/reference/outputs.md. What follows from them is worked out on first use.
 
     units: the plants, with their ids, labels, probabilities and change.
     walking_list, label_log: the rows of to_scout.csv and label_log.csv.

@@ -19,6 +19,7 @@ from survey.formats.text import read_text
 
 SETTINGS_FILE = "flight.toml"
 SETTINGS_LIMIT_MB = 1
+SEE_THE_MANUAL = "docs/reference/settings.md lists every setting."
 # Options that are short for a key of a section.
 SHORTHANDS = {"healthy": "labels", "disease": "labels", "ignore": "labels", "scale": "reflectance"}
 _SECTIONS = {name: type(default) for name, default in Settings() if isinstance(default, Section)}
@@ -104,7 +105,7 @@ def _checked(values: Mapping[str, Any], file: Path | None) -> dict[str, Any]:
         fault = error.errors()[0]
         key = ".".join(str(part) for part in fault["loc"] if str(part).isidentifier())
         cause = f"{key} cannot be {str(fault['input'])[:80]!r}: {fault['msg'][0].lower()}{fault['msg'][1:]}"
-        raise InputError(file or "options", cause, "Correct the value; docs/settings.md lists every setting.") from None
+        raise InputError(file or "options", cause, f"Correct the value; {SEE_THE_MANUAL}") from None
     return tidy
 
 
@@ -178,4 +179,4 @@ def _suggestion(key: str, written_in: type[Section], file: Path | None) -> str:
         if homes[name] is written_in or (file is None and name in SHORTHANDS):
             return f"Did you mean `{name}`?"
         return f"Did you mean `{name}`{_place(homes[name]) or ', above the first [section]'}?"
-    return "Remove it; docs/settings.md lists every setting."
+    return f"Remove it; {SEE_THE_MANUAL}"

@@ -115,7 +115,8 @@ def test_a_table_or_a_model_in_memory_is_recorded_by_its_content(tmp_path):
 
 
 def test_every_setting_is_in_the_manual():
-    documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs" / "settings.md").read_text("utf-8")))
+    page = Path(__file__).parents[2] / "docs" / "reference" / "settings.md"
+    documented = set(re.findall(r"`(\w+)`", page.read_text("utf-8")))
     keys = set()
     for name, field in Settings.model_fields.items():
         keys |= set(type(field.default).model_fields) if isinstance(field.default, Section) else {name}

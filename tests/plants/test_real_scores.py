@@ -10,7 +10,7 @@ from shapely import get_coordinates
 import survey
 from survey.plants.teaching.held_out import score_places
 
-MANUAL = Path(__file__).parents[2] / "docs" / "finding-plants.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "accuracy.md"
 
 
 def published_f1(flight):
