@@ -1,10 +1,9 @@
-"""What the review page costs a run, and what one page of labels reaches on real oil palm blocks. Needs Chromium.
+"""What one page of labels reaches on real oil palm blocks. Needs Chromium.
 
-python benchmarks/review.py [--data FOLDER] [cost] [labels]
+python benchmarks/review.py [--data FOLDER]
 """
 
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,42 +18,6 @@ sys.path.extend([str(REPOSITORY), str(REPOSITORY / "tests" / "support")])
 from browser import open_browser, open_page
 
 from training.ganoderma.blocks import BLOCKS, marked
-
-# Two whole runs differ by more than the page costs, so its parts are timed inside one.
-TIMED_RUN = """
-import sys, time
-import survey.commands.run, survey.field.update
-
-def timed(function):
-    def call(*arguments):
-        global page_s
-        started_s = time.thread_time()
-        result = function(*arguments)
-        page_s += time.thread_time() - started_s
-        return result
-    return call
-
-page_s, run, update = 0, survey.commands.run, survey.field.update
-run.write_review = timed(run.write_review)
-update.plan_review, update.earlier_picture = timed(update.plan_review), timed(update.earlier_picture)
-run.run(sys.argv[1], sys.argv[2], workers=1, previous=sys.argv[3] or None, date=sys.argv[4])
-print(time.process_time(), page_s)
-"""
-
-
-def cost(data):
-    print_header("Flight", "Run, CPU s", "Of which the page", "Page, MB")
-    samples, flights = REPOSITORY / "sample_flights", data / "flights"
-    cases = [(samples / "palm_hyperspectral", ""), (samples / "linescan_raw", ""), (flights / "oil_palm_mature", "")]
-    cases += [(flights / "ganoderma_16U", ""), (flights / "ganoderma_16U", "ganoderma_16U")]
-    with tempfile.TemporaryDirectory() as scratch:
-        for flight, earlier in cases:
-            name = f"{flight.name}, with an earlier flight" if earlier else flight.name
-            date = "2027-02-01" if earlier else "2027-01-01"
-            command = [sys.executable, "-P", "-c", TIMED_RUN, flight, name, earlier, date]
-            output = subprocess.run(command, cwd=scratch, check=True, stdout=subprocess.PIPE).stdout
-            run_s, page_s = map(float, output.split())
-            print_row(name, run_s, f"{page_s / run_s:.1%}", Path(scratch, name, "review.html").stat().st_size / 1e6)
 
 
 def labels(data):
@@ -87,8 +50,5 @@ def labels(data):
             )
 
 
-PARTS = {"cost": cost, "labels": labels}
-
-
 if __name__ == "__main__":
-    run_parts(PARTS, __doc__)
+    run_parts({"labels": labels}, __doc__)

@@ -11,7 +11,7 @@ from survey.core.notes import Notes
 from survey.outputs.destination import make_folder, refuse_inside
 from survey.outputs.exports.export_folder import EXPORT_FOLDER, place_exports
 from survey.outputs.exports.mapped import Mapped, read_mapped
-from survey.outputs.publish import EDITABLE_FILES, is_edited, read_record
+from survey.outputs.publish import edited_files, read_record
 
 ExportFormat = Literal["kmz", "pdf", "agras"]
 _LISTED_FILES = 8
@@ -42,8 +42,8 @@ def export(maps: str | Path, format: ExportFormat, out: str | Path | None = None
     with tempfile.TemporaryDirectory(prefix="survey-", ignore_cleanup_errors=True) as scratch:
         mapped, drafts = read_mapped(maps, Path(scratch)), Path(scratch, "drafts")
         _check_destination(mapped, folder, notes)
-        if edited := [name for name in EDITABLE_FILES if not name.endswith("-wal") and is_edited(maps / name)]:
-            notes.warn(f"{edited[0]} has been edited. New labels count only after you run the flight again.")
+        if edited := edited_files(maps):
+            notes.warn(f"{edited[0].name} has been edited. New labels count only after you run the flight again.")
         drafts.mkdir()
         # Each format loads libraries of its own.
         getattr(import_module(f"survey.outputs.exports.{format}"), f"write_{format}")(mapped, drafts, notes)

@@ -37,7 +37,7 @@ from survey.formats.names import VECTOR_SUFFIXES
 from survey.models.fit import check_recipe
 from survey.models.model import Model
 from survey.models.severity.model import SeverityModel
-from survey.outputs.publish import EDITABLE_FILES, is_edited, read_record
+from survey.outputs.publish import edited_files, read_record
 from survey.scene.open import Flight
 
 DEFAULT_OUT = Path("survey-output")
@@ -160,10 +160,8 @@ def _field_in(folder: Path, grid: Grid, notes: Notes) -> FieldState | None:
     if state is None:
         return None
     edited, layer_edits = {}, {}
-    for path in [folder / name for name in EDITABLE_FILES if not name.endswith("-wal")]:
+    for path in edited_files(folder):
         try:
-            if not is_edited(path):
-                continue
             if path.suffix in VECTOR_SUFFIXES and state.holds_plants:
                 layer_edits[path.name] = LayerEdits(*read_layer_edits(path, state.present_plants["plant_id"]))
             edited[path.name] = read_labels(path, grid)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import pandas as pd
-
 from survey.core.settings import Settings
 from survey.field.identity.ids import PLANT_ID
 from survey.field.inheritance import FieldSources
@@ -46,16 +44,3 @@ def as_labelled(settings: Settings, flight: Flight, sources: FieldSources) -> Se
     if unit == "plant" and settings.previous is None and ids.str.fullmatch(PLANT_ID.pattern).any():
         return settings.model_copy(update={"unit": unit})
     return settings
-
-
-def as_in_boundary(names: pd.Series, replicates: pd.Series, known: pd.Series) -> pd.Series:
-    """Plots' names as the boundary spells them. A spreadsheet drops leading zeros, and a scout may write `p12`.
-
-    Where plot numbers start again in each replicate, the boundary's names begin with that.
-    """
-    plain, in_full, known_plain = (
-        texts.str.casefold().str.replace(r"(^|-)0+(?=\d)", r"\1", regex=True)
-        for texts in (names, replicates + "-" + names, known)
-    )
-    spelling = known.set_axis(known_plain)[~known_plain.duplicated(keep=False).to_numpy()]
-    return plain.map(spelling).astype(str).fillna(in_full.map(spelling).astype(str)).fillna(names)

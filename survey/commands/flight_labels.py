@@ -7,7 +7,6 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from survey.commands.field_unit import as_in_boundary
 from survey.core.errors import InputError
 from survey.core.notes import Notes, listed
 from survey.core.settings import LabelSettings
@@ -49,7 +48,7 @@ def _read(source: Path | pd.DataFrame, flight: Flight, settings: LabelSettings, 
     rows = read_labels(source, flight.scene.grid, known_words(settings), notes)
     refuse_if_all_elsewhere(rows, source_name(source), flight.scene.grid)
     if flight.plots is not None and (rows["unit"] == "plot").any():
-        rows["given_id"] = as_in_boundary(rows["given_id"], rows["replicate"], flight.plots.outlines["block"])
+        rows["given_id"] = _as_in_boundary(rows["given_id"], rows["replicate"], flight.plots.outlines["block"])
     return _scores_of_this_date(rows, flight, source_name(source), notes)
 
 
@@ -66,3 +65,16 @@ def _scores_of_this_date(rows: gpd.GeoDataFrame, flight: Flight, path: Path, not
     is_other_round = (dates - nearest).abs() > _ONE_ROUND
     notes.assume(f"{path.name} has several rounds of scores. That of {nearest.date()} is taken for this flight's.")
     return rows.drop(dates.index[is_other_round]).reset_index(drop=True)
+
+
+def _as_in_boundary(names: pd.Series, replicates: pd.Series, known: pd.Series) -> pd.Series:
+    """Plots' names as the boundary spells them. A spreadsheet drops leading zeros, and a scout may write `p12`.
+
+    Where plot numbers start again in each replicate, the boundary's names begin with that.
+    """
+    plain, in_full, known_plain = (
+        texts.str.casefold().str.replace(r"(^|-)0+(?=\d)", r"\1", regex=True)
+        for texts in (names, replicates + "-" + names, known)
+    )
+    spelling = known.set_axis(known_plain)[~known_plain.duplicated(keep=False).to_numpy()]
+    return plain.map(spelling).astype(str).fillna(in_full.map(spelling).astype(str)).fillna(names)

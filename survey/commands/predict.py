@@ -7,14 +7,11 @@ import pandas as pd
 
 from survey.commands.options import SampleOptions
 from survey.commands.sources import Sources, open_sources, refuse_overwriting
-from survey.core.files import whole_file
 from survey.core.notes import Notes
 from survey.models.model import Model
 from survey.models.predictor import predict_samples, sample_table
-from survey.outputs.escaping import write_csv
+from survey.outputs.verdicts import write_verdicts
 from survey.samples.reading import Source, all_samples
-
-DECIMALS = 6
 
 
 def predict(
@@ -35,8 +32,7 @@ def predict(
         notes.warn(f"{count} of {len(table)} samples are unlike anything in training, and are marked `unfamiliar`.")
     table.attrs["notes"] = notes.texts
     if out is not None:
-        with whole_file(Path(out)) as draft:
-            write_csv(table.round(DECIMALS), draft)
+        write_verdicts(table, Path(out))
     return table
 
 

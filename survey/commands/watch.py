@@ -7,42 +7,16 @@ from typing import Unpack
 import pandas as pd
 
 from survey.commands.options import SampleOptions
-from survey.commands.predict import DECIMALS
 from survey.commands.sources import read_options
 from survey.core.bands import RGB
 from survey.core.errors import InputError
 from survey.core.notes import Notes
 from survey.core.threads import using_threads
 from survey.models.model import Model
-from survey.models.predictor import predict_samples, sample_columns, sample_table
-from survey.outputs.escaping import csv_text
+from survey.models.predictor import predict_samples, sample_table
+from survey.outputs.verdicts import VerdictLog
 from survey.samples.arrivals import Arrival, Watcher
 from survey.samples.cutting import read_samples
-
-
-class VerdictLog:
-    """A CSV file that verdicts are added to, over any number of runs with one model's classes."""
-
-    def __init__(self, path: Path, model: Model) -> None:
-        self._path = path
-        no_rows = pd.DataFrame(columns=["sample", *sample_columns(model.classes).values()])
-        self._header = csv_text(no_rows, header=True).encode(errors="replace")
-        if path.exists() and not (path.is_file() and self._begins_alike()):
-            raise InputError(path, "it is not a table of verdicts with this model's classes", "Choose another --out.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-
-    def recording(self, arrivals: Iterator[Arrival]) -> Iterator[Arrival]:
-        """The arrivals, each once its verdicts are in the file."""
-        for arrival in arrivals:
-            if arrival.verdicts is not None:
-                rows = csv_text(arrival.verdicts.round(DECIMALS), header=False).encode(errors="replace")
-                with self._path.open("ab") as file:
-                    file.write(rows if file.tell() else self._header + rows)
-            yield arrival
-
-    def _begins_alike(self) -> bool:
-        with self._path.open("rb") as file:
-            return file.read(len(self._header)) in (b"", self._header)
 
 
 def watch(

@@ -167,6 +167,11 @@ def reproject(source_crs: str, target_crs: str, x: ArrayLike, y: ArrayLike) -> t
     return np.asarray(new_x).reshape(np.shape(x)), np.asarray(new_y).reshape(np.shape(y))
 
 
+def utm_crs(lon: float, lat: float) -> str:
+    """The UTM zone of a place. Every map app knows it, and its scale is true to a thousandth."""
+    return f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) // 6 % 60)}"
+
+
 @lru_cache(64)
 def crs_text(definition: str) -> str:
     """A horizontal CRS as its EPSG code if it has one, else as WKT, so that equal systems are equal text."""

@@ -1,14 +1,10 @@
-"""What maps on paper share: a grid in metres, and a frame of the page's shape."""
+"""What maps on paper share: a frame of the page's shape, and a scale bar."""
+
+import math
 
 from survey.outputs.qgis.elements import Bounds
 
 _MARGIN = 1.04
-
-
-def paper_crs(lon: float, lat: float) -> str:
-    """The UTM zone of a place. Every map app knows it, and its scale is true to a thousandth."""
-    zone = int((lon + 180) // 6) % 60 + 1
-    return f"EPSG:{(32600 if lat >= 0 else 32700) + zone}"
 
 
 def frame_around(bounds: Bounds, aspect: float) -> Bounds:
@@ -17,3 +13,9 @@ def frame_around(bounds: Bounds, aspect: float) -> Bounds:
     half_width = _MARGIN * max(east - west, (north - south) * aspect) / 2
     x, y = (west + east) / 2, (south + north) / 2
     return x - half_width, y - half_width / aspect, x + half_width, y + half_width / aspect
+
+
+def scale_bar_m(most_m: float) -> float:
+    """The longest round length that fits."""
+    power = 10.0 ** math.floor(math.log10(most_m))
+    return max(step * power for step in (1, 2, 5) if step * power <= most_m)

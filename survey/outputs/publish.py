@@ -171,9 +171,11 @@ def output_stamp(folder: Path) -> str:
     return stamp(file_stamps(folder / name for name in (RECORD, *EDITABLE_FILES)))
 
 
-def is_edited(path: Path) -> bool:
-    """Whether a file of an output folder is there and no longer as the run wrote it."""
-    return path.is_file() and _is_changed(path, _own_files(read_record(path.parent)))
+def edited_files(folder: Path) -> list[Path]:
+    """The files of an output folder that take labels, and are no longer as the run wrote them."""
+    own = _own_files(read_record(folder))
+    paths = (folder / name for name in EDITABLE_FILES if not name.endswith("-wal"))
+    return [path for path in paths if path.is_file() and _is_changed(path, own)]
 
 
 def _make_work_folder(path: Path) -> Path:

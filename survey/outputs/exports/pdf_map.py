@@ -21,6 +21,7 @@ from survey.outputs.exports.lettering import INK, Pen
 from survey.outputs.exports.mapped import Mapped
 from survey.outputs.exports.marked_plants import Mark
 from survey.outputs.exports.sheets import MARGIN, Sheet
+from survey.outputs.paper import scale_bar_m
 
 # More numbers than this would hide the map.
 MAX_NUMBERED = 200
@@ -154,9 +155,7 @@ def _draw_legend(pen: Pen, mapped: Mapped, sheet: Sheet) -> None:
 
 def _draw_scale_and_north(pen: Pen, sheet: Sheet) -> None:
     canvas, (_, bottom, right, _) = pen.canvas, sheet.box
-    most_m = 45 * mm / sheet.to_page.a
-    power = 10.0 ** math.floor(math.log10(most_m))
-    length_m = max(step * power for step in (1, 2, 5) if step * power <= most_m)
+    length_m = scale_bar_m(45 * mm / sheet.to_page.a)
     left, length = right - 60 * mm, length_m * sheet.to_page.a
     canvas.setStrokeColor(INK)
     canvas.setFillColor(INK)

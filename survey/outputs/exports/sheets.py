@@ -13,10 +13,10 @@ from affine import Affine
 from reportlab.lib.pagesizes import A4, landscape
 from reportlab.lib.units import mm
 
-from survey.core.grid import LONLAT, reproject
+from survey.core.grid import LONLAT, reproject, utm_crs
 from survey.outputs.exports.mapped import Mapped
 from survey.outputs.exports.picture import Picture
-from survey.outputs.paper import frame_around, paper_crs
+from survey.outputs.paper import frame_around
 from survey.outputs.qgis.elements import Bounds
 
 MARGIN = 10 * mm
@@ -66,7 +66,7 @@ class Sheet:
 
 
 def sheets(mapped: Mapped, picture: Picture) -> list[Sheet]:
-    crs = paper_crs(*picture.grid.centre_lonlat)
+    crs = utm_crs(*picture.grid.centre_lonlat)
     blocks, flown = mapped.blocks.to_crs(crs), picture.footprint(crs)
     x, y = reproject(LONLAT, crs, mapped.marked["lon"], mapped.marked["lat"])
     plants = mapped.marked.assign(x=x, y=y)

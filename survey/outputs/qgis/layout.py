@@ -5,9 +5,9 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from survey.core.grid import Grid, reproject
+from survey.core.grid import Grid, reproject, utm_crs
 from survey.field.survey import Survey
-from survey.outputs.paper import frame_around, paper_crs
+from survey.outputs.paper import frame_around
 from survey.outputs.qgis.elements import element, limits, spatial_reference
 from survey.outputs.qgis.map_layer import MapLayer
 
@@ -41,7 +41,7 @@ def print_layout(survey: Survey, layers: Sequence[MapLayer]) -> Element:
 
 
 def _map(grid: Grid) -> Element:
-    crs = paper_crs(*grid.centre_lonlat)
+    crs = utm_crs(*grid.centre_lonlat)
     corners = np.column_stack(reproject(grid.crs, crs, *grid.world_corners.T))
     bounds = frame_around((*corners.min(axis=0), *corners.max(axis=0)), _MAP_BOX[2] / _MAP_BOX[3])
     parts = element("Extent", **limits(bounds)), element("crs", spatial_reference(crs))

@@ -11,6 +11,7 @@ from survey.core.units import Units
 from survey.field.scores import is_unfamiliar
 from survey.field.survey import Survey
 from survey.outputs.legends import CONFIRMED_COLOUR, GAP_COLOUR, INK_COLOUR, SCORE_COLOURS, UNFAMILIAR_COLOUR
+from survey.outputs.paper import scale_bar_m
 from survey.outputs.reports.pictures import Picture, cut_picture, metres_per_unit
 
 _MAP_PIXELS = (1400, 1150)
@@ -116,10 +117,8 @@ def _ring(picture: Picture, centres: np.ndarray, crown_pixels: float) -> dict[st
 
 
 def _scale_bar(picture: Picture) -> dict[str, float]:
-    most_m = 260 * picture.pixel_m
-    power = 10.0 ** np.floor(np.log10(most_m))
-    length_m = max(step * power for step in (1, 2, 5) if step * power <= most_m)
-    return {"length_m": float(length_m), "pixels": round(length_m / picture.pixel_m)}
+    length_m = scale_bar_m(260 * picture.pixel_m)
+    return {"length_m": length_m, "pixels": round(length_m / picture.pixel_m)}
 
 
 def _north_deg(picture: Picture, units: Units) -> int:

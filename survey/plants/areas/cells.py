@@ -10,7 +10,7 @@ from affine import Affine
 from scipy import ndimage
 
 from survey.core.errors import InputError
-from survey.core.grid import LONLAT, Grid, reproject
+from survey.core.grid import LONLAT, Grid, reproject, utm_crs
 from survey.core.shapes import moved, polygons_of
 
 _SIZES_M = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
@@ -37,8 +37,7 @@ class Lattice:
 
     @classmethod
     def over(cls, grid: Grid, size_m: float) -> "Lattice":
-        lon, lat = grid.centre_lonlat
-        utm = f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) % 360 // 6)}"
+        utm = utm_crs(*grid.centre_lonlat)
         if grid.crs == utm:
             return cls(size_m, Affine.scale(1 / size_m))
         corners = grid.world_corners

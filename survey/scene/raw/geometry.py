@@ -149,10 +149,6 @@ class Cameras:
         return np.ascontiguousarray(np.concatenate([to_camera, offsets], axis=2))
 
 
-def utm_crs(lon: float, lat: float) -> str:
-    return f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) // 6 % 60)}"
-
-
 def _metres_a_degree_north(lat: float) -> float:
     return float(111132.954 - 559.822 * np.cos(np.radians(2 * lat)) + 1.175 * np.cos(np.radians(4 * lat)))
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from survey.core.errors import InputError
+from survey.core.grid import utm_crs
 from survey.core.settings import CameraSettings, GroundSettings
 from survey.flight.navigation import HEIGHT, LAT, LON, Navigation, pinhole_angles
-from survey.scene.raw.geometry import Cameras, Geometry, Ground, utm_crs
+from survey.scene.raw.geometry import Cameras, Geometry, Ground
 from survey.scene.raw.linescan import Strip, line_breaks
 from survey.scene.raw.snapshot import Frame
 

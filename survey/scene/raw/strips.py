@@ -14,7 +14,7 @@ from pyproj import CRS
 
 from survey.core.bands import Bands
 from survey.core.errors import InputError
-from survey.core.grid import Grid, Window
+from survey.core.grid import Grid, Window, utm_crs
 from survey.core.notes import Notes, listed
 from survey.core.settings import CameraSettings, Settings
 from survey.flight.downwelling import Daylight, read_downwelling
@@ -22,7 +22,7 @@ from survey.flight.navigation import HEIGHT, Navigation
 from survey.scene.base import Scene
 from survey.scene.raw.composite import Light, View, ViewMosaic, ViewPixels, covering_grid
 from survey.scene.raw.cubes import CalibratedFlight
-from survey.scene.raw.geometry import Ground, utm_crs
+from survey.scene.raw.geometry import Ground
 from survey.scene.raw.mounting import Placed, choose_ground, describe_mounting, other_mountings, place
 from survey.scene.raw.snapshot import Frame
 
