@@ -1,6 +1,7 @@
 import geopandas as gpd
 import numpy as np
 import pytest
+from published import published
 from scipy.spatial import KDTree
 from sklearn.metrics import average_precision_score
 
@@ -55,10 +56,11 @@ def test_another_crop_or_camera_is_refused(sample_flights, tmp_path):
         survey.run(sample_flights / "palm_hyperspectral", tmp_path / "spectra", model=NAME)
 
 
-def test_it_keeps_the_score_of_its_model_card(real_data, tmp_path):
-    """On a block that it was trained on, so this shows only that it still fits the detector and the measures."""
+def test_it_keeps_its_published_score(real_data, tmp_path):
+    """It was trained on this block, so it must reach the score of the model that left the block out."""
     plants = survey.run(real_data / "flights" / "ganoderma_16R", tmp_path, model=NAME, fronds=False).plants
     marks = gpd.read_file(real_data / "truth" / "ganoderma_16R.gpkg", layer="plants").to_crs(plants.crs)
     distances_m, _ = KDTree(marks.get_coordinates()).query(plants.centroid.get_coordinates())
-    assert average_precision_score(distances_m < 4, plants["disease_probability"]) > 0.88
+    precision = average_precision_score(distances_m < 4, plants["disease_probability"])
+    assert precision > published("Average precision of the model", "16R") - 0.02
     assert plants["disease_probability"].sum() == pytest.approx(len(marks), rel=0.3)

@@ -1,21 +1,12 @@
 """Each shipped network scores what the manual says, on real ground that it was not trained on."""
 
-import re
-from pathlib import Path
-
 import geopandas as gpd
 import pytest
+from published import published
 from shapely import get_coordinates
 
 import survey
 from survey.plants.teaching.held_out import score_places
-
-MANUAL = Path(__file__).parents[2] / "docs" / "accuracy.md"
-
-
-def published_f1(flight):
-    row = re.search(rf"^\| `{flight}` \|.*", MANUAL.read_text(encoding="utf-8"), re.MULTILINE)[0]
-    return float(row.split("|")[4])
 
 
 @pytest.mark.parametrize(("flight", "crop"), [("oil_palm_young", "palm"), ("larch_5", "tree"), ("seedlings", "row")])
@@ -28,7 +19,7 @@ def test_a_network_keeps_its_published_score(flight, crop, real_data, tmp_path):
     counted = (places.within(area.union_all()).to_numpy() for places in (found, truth))
     score = score_places(get_coordinates(found), get_coordinates(truth.geometry), area["tolerance_m"][0], *counted)
     assert result.record["crop"] == crop
-    assert score.f1 == pytest.approx(published_f1(flight), abs=0.01)
+    assert score.f1 == pytest.approx(published(flight, "F1"), abs=0.01)
 
 
 def test_a_run_that_miscounts_an_orchard_of_open_crowns_says_so(real_data, tmp_path):
