@@ -50,3 +50,5 @@ def _tell_outcome(outcome: "FlightOutcome") -> None:
 def _print_outcome(outcome: "FlightOutcome") -> None:
     follows = f" Follows {outcome.previous}." if outcome.previous and outcome.status in ("mapped", "due") else ""
     click.echo(f"{outcome.status:9} {outcome.flight}: {' '.join(outcome.reason.splitlines())}{follows}")
+    for warning in outcome.warnings if outcome.status == "mapped" else ():
+        click.echo(f"{'':9} Warning: {warning}")

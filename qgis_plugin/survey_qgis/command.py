@@ -79,6 +79,8 @@ def _show(event: dict[str, Any], feedback: QgsProcessingFeedback) -> None:
     elif event["event"] == "flight":
         tell = feedback.reportError if event["status"] == "failed" else feedback.pushInfo
         tell(f"{event['flight']}: {event['status']}. {event['reason']}")
+        for warning in event.get("warnings", ()):
+            feedback.pushWarning(f"{event['flight']}: {warning}")
     elif event["event"] == "result":
         for line in event["summary"].splitlines():
             feedback.pushInfo(line)

@@ -92,7 +92,8 @@ def chain_of(name: str, state: BatchState) -> list[str]:
 
 def summary_of(record: Mapping[str, Any]) -> dict[str, Any]:
     """A flight's line of the batch's summary, from its run.json."""
-    return {key: record.get(key) for key in ("run_id", "recipe", "trust", "counts", "notes")}
+    summary = {key: record.get(key) for key in ("run_id", "recipe", "trust", "counts", "notes")}
+    return summary | {"warnings": record.get("warnings", [])}
 
 
 def _output_folders(out: Path) -> Iterator[Path]:

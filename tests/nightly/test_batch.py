@@ -1,3 +1,4 @@
+import html
 import json
 import os
 import random
@@ -7,6 +8,7 @@ import sys
 import time
 
 import pytest
+import rasterio
 from filelock import FileLock
 from runs import SURVEY, assert_same_maps, contents, features_of, record_of, settled, small_orchard
 
@@ -18,6 +20,23 @@ LABELLED = {"plants": 120, "sensor": "hyperspectral", "bands": 20, "pixel_size_m
 
 def statuses(result):
     return {outcome.flight: outcome.status for outcome in result.flights}
+
+
+def test_a_doubtful_map_is_the_first_that_the_morning_shows(survey_command, tmp_path):
+    root, out = tmp_path / "flights", tmp_path / "maps"
+    small_orchard(root / "a sound one")
+    faulty = small_orchard(root / "overexposed", shift_m=(500.0, 0.0))
+    with rasterio.open(faulty / "ortho.tif") as source:
+        pixels, place = source.read(), {"crs": source.crs, "transform": source.transform}
+    with rasterio.open(faulty / "ortho.tif", "w", "GTiff", *pixels.shape[::-1], dtype="uint8", **place) as mosaic:
+        mosaic.write((pixels * 2.4).clip(0, 255))
+
+    printed = survey_command("batch", root, "--out", out, "--settle", 0).output
+    warning = record_of(out / "overexposed")["warnings"][0]
+    assert warning in printed
+    assert json.loads((out / "summary.json").read_text())["flights"][1]["warnings"][0] == warning
+    page = html.unescape((out / "index.html").read_text(encoding="utf-8"))
+    assert page.index(warning) < page.index("<details>") < page.index("a sound one")
 
 
 def test_a_night_maps_what_is_new_and_explains_what_is_not(survey_command, tmp_path):

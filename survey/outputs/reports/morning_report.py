@@ -28,7 +28,7 @@ def morning_page(summary: Mapping[str, Any], out: Path) -> str:
         field |= {"trend": _trend(flights), "has_thumbnail": (out / latest["flight"] / THUMBNAIL_NAME).is_file()}
         clients[client].append(field)
     for fields in clients.values():
-        fields.sort(key=lambda field: not field["attention"])
+        fields.sort(key=lambda field: (not field["latest"]["warnings"], not field["attention"]))
     return render("batch.html", clients=clients, thumbnail=THUMBNAIL_NAME, trend_pixels=_TREND_PIXELS, **summary)
 
 
@@ -56,7 +56,7 @@ def _attention(flights: Sequence[Flight]) -> list[str]:
         "worse than on the last flight": change.get("worse"),
         "gone since the last flight": change.get("gone"),
         "likely diseased": counts.get("likely_diseased"),
-        "confirmed by scouts": counts.get("confirmed"),
+        "confirmed by labels": counts.get("confirmed"),
         "dead, by their looks": counts.get("dead"),
     }
     attention = [f"{count:,} {words}" for words, count in figures.items() if count]
