@@ -3,11 +3,15 @@
 import cv2
 import numpy as np
 import pytest
+from scipy.special import expit
 
 torch = pytest.importorskip("torch")
 
 from survey.networks.archive import read_container  # noqa: E402
-from training import real, train  # noqa: E402
+from survey.plants.detection.detector import shipped_detector  # noqa: E402
+from survey.plants.detection.network_layout import Output  # noqa: E402
+from survey.plants.teaching.torch_network import Network  # noqa: E402
+from training import eight_bit, real, train  # noqa: E402
 from training.held_out import held_out_mask  # noqa: E402
 from training.pack import PIXELS_M, packed_flight  # noqa: E402
 from training.scenes import SHARES, Scenes  # noqa: E402
@@ -43,6 +47,20 @@ def test_every_scene_can_be_drawn_and_a_trained_network_is_saved_as_it_is(scenes
     picture = torch.randn(1, 5, 32, 32)
     saved = read_container(tmp_path / "rows.detector", "detector").graphs["centres"]
     np.testing.assert_allclose(saved.run(picture.numpy()), network(picture).detach(), atol=1e-4)
+
+
+def disagreement(graph, other, pictures):
+    """The mean difference of the two graphs' probabilities of a plant, where the first sees one."""
+    first, second = (expit(each.run(pictures.numpy())[:, Output.PLANT]) for each in (graph, other))
+    return np.abs(first - second)[first > 0.2].mean()
+
+
+def test_eight_bit_copies_answer_as_their_networks_do(scenes, monkeypatch):
+    monkeypatch.setattr(eight_bit, "PICTURES", 6)
+    pictures, palms = eight_bit.training_pictures(scenes, "palms"), shipped_detector("palm").graph
+    assert disagreement(palms, eight_bit.eight_bit(Network.from_graph(palms), pictures), pictures) < 0.02
+    for detector in map(shipped_detector, ("palm",)):
+        assert disagreement(detector.graph, detector.eight_bit, pictures) < 0.03
 
 
 def test_the_pack_holds_nothing_of_the_ground_that_is_kept_for_scoring(real_data):

@@ -94,7 +94,7 @@ def _measure_plants(
     tiles = list(working.grid.window.split(*tile_shape(working, settings.tile_size)))
     centre_job = CentreJob(working, flight.surface, plan, TileStore(scratch / "centres"))
     candidates = Candidates.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
-    plan.detector.graph.release()
+    plan.detector.answering_graph.release()
     [centres] = runner.here("centres", [lambda: confirm_plants(candidates, working.grid, plan)])
     doubt = doubt_about(centres, working.grid, plan)
     faint_m = _faint_m(candidates, centres, working)

@@ -9,7 +9,7 @@ from survey.networks.graph import Graph, onnx_messages
 
 # ONNX's numbers for the types that `Cast` makes.
 FLOAT, INT64, DOUBLE = 1, 7, 11
-_TYPES = {"float32": FLOAT, "int64": INT64, "float64": DOUBLE}
+_TYPES = {"float32": FLOAT, "uint8": 2, "int8": 3, "int32": 6, "int64": INT64, "float64": DOUBLE}
 _OPSET, _IR_VERSION = 20, 9
 
 

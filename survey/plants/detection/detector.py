@@ -18,8 +18,8 @@ from survey.plants.detection.network_layout import CELL_PX, INPUT_CHANNELS, Outp
 SHIPPED = Path(__file__).parent / "weights"
 # By a network's coarsest stride, how far it sees from a cell.
 _REACH_PX = {8: 56, 16: 92}
-_SHIPPED_NETWORKS: dict[Crop, tuple[str, int]] = {"palm": ("palms", 8), "tree": ("trees", 16), "row": ("rows", 8)}
-_KIND, _GRAPH = "detector", "centres"
+_SHIPPED_NETWORKS: dict[Crop, str] = {"palm": "palms", "tree": "trees", "row": "rows"}
+_KIND, _GRAPH, _EIGHT_BIT = "detector", "centres", "centres_8_bit"
 
 
 class Score(BaseModel):
@@ -46,10 +46,18 @@ class DetectorInfo(BaseModel):
 
 @dataclass(frozen=True)
 class Detector:
-    """Pictures that start on a lattice of `stride_px` get the same answers."""
+    """Pictures that start on a lattice of `stride_px` get the same answers.
+
+    eight_bit: a quicker copy of `graph` in whole numbers, which answers in its place. Only shipped detectors have one.
+    """
 
     graph: Graph
     stride_px: int
+    eight_bit: Graph | None = None
+
+    @property
+    def answering_graph(self) -> Graph:
+        return self.eight_bit or self.graph
 
     @property
     def reach_px(self) -> int:
@@ -60,16 +68,24 @@ class Detector:
         _, height, width = encoded.shape
         if height % self.stride_px or width % self.stride_px:
             encoded = np.pad(encoded, [(0, 0), (0, -height % self.stride_px), (0, -width % self.stride_px)])
-        return self.graph.run(encoded[None])[0, :, : height // CELL_PX, : width // CELL_PX]
+        return self.answering_graph.run(encoded[None])[0, :, : height // CELL_PX, : width // CELL_PX]
 
     def save(self, path: Path, info: DetectorInfo | None = None) -> None:
-        write_container(path, _KIND, {} if info is None else info.model_dump(), {_GRAPH: self.graph})
+        graphs = {_GRAPH: self.graph}
+        # A taught detector's file is vetted when it is read, and that lets no whole-number arithmetic through.
+        if self.eight_bit is not None and info is None:
+            graphs[_EIGHT_BIT] = self.eight_bit
+        write_container(path, _KIND, {} if info is None else info.model_dump(), graphs)
 
 
 @cache
 def shipped_detector(crop: Crop) -> Detector:
-    name, stride_px = _SHIPPED_NETWORKS[crop]
-    return Detector(read_container(SHIPPED / f"{name}.detector", _KIND, shipped=True).graphs[_GRAPH], stride_px)
+    return read_shipped(SHIPPED / f"{_SHIPPED_NETWORKS[crop]}.detector")
+
+
+def read_shipped(path: Path) -> Detector:
+    graphs = read_container(path, _KIND, shipped=True).graphs
+    return Detector(graphs[_GRAPH], stride_px_of(graphs[_GRAPH]), graphs.get(_EIGHT_BIT))
 
 
 def stride_px_of(graph: Graph) -> int:

@@ -37,7 +37,7 @@ def fine_tune(detector: Detector, pictures: Sequence[Marked], steps: int, after_
         optimiser.param_groups[0]["lr"] = _PEAK_RATE * min((step + 1) / 20, 1.02 - step / steps)
         descend(network, optimiser, loss_of(network(inputs), targets, weights))
         after_step()
-    return replace(detector, graph=network.to_graph())
+    return Detector(network.to_graph(), detector.stride_px)
 
 
 def _judged_marks(picture: Marked) -> np.ndarray:

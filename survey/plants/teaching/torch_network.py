@@ -48,17 +48,20 @@ class Network(nn.Module):
         return len(self.layers)
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return self.all_values(pictures)[-1]
+
+    def all_values(self, pictures: torch.Tensor) -> list[torch.Tensor]:
         values = [pictures.contiguous(memory_format=torch.channels_last)]
         for layer, sources in zip(self.layers, self.sources, strict=True):
             values.append(layer(*(values[source] for source in sources)))
-        return values[-1]
+        return values
 
     def to_graph(self) -> Graph:
         self.eval()
         net = Net(INPUT_CHANNELS, "height", "width")
         names = [net.head]
         for layer, sources in zip(self.layers, self.sources, strict=True):
-            names.append(_add_node(net, layer, [names[source] for source in sources]))
+            names.append(add_node(net, layer, [names[source] for source in sources]))
         return net.graph()
 
     @staticmethod
@@ -83,7 +86,7 @@ def doubling() -> nn.Module:
     return nn.Upsample(scale_factor=2.0)
 
 
-def _add_node(net: Net, layer: nn.Module, inputs: list[str]) -> str:
+def add_node(net: Net, layer: nn.Module, inputs: list[str]) -> str:
     if isinstance(layer, NormalisedConv):
         layer = nn.utils.fuse_conv_bn_eval(layer.convolution, layer.norm)
     if isinstance(layer, nn.Conv2d):
