@@ -4,7 +4,10 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
+
+import survey
 
 REPOSITORY = Path(__file__).parents[1]
 PAGES = {
@@ -51,3 +54,16 @@ def test_the_source_and_the_model_cards_name_only_pages_that_exist():
     named = {page for path in files for page in re.findall(r"docs/[\w/-]+\.md", path.read_text(encoding="utf-8"))}
     assert named
     assert named <= set(PAGES)
+
+
+def test_every_file_and_column_of_a_run_is_described(sample_flights, tmp_path):
+    result = survey.run(sample_flights / "palm_hyperspectral", tmp_path, fronds=False)
+    written = {*result.record, *(path.name for path in tmp_path.iterdir())}
+    for table in ("plants", "blocks", "history", "to_scout", "label_log"):
+        written |= set(pd.read_csv(tmp_path / f"{table}.csv"))
+    patterns = []
+    for name in re.findall(r"`([^`]+)`", PAGES["docs/reference/outputs.md"]):
+        # Names such as `p_<class>`, `*.qml`, `.dbf` and `_outer` each stand for several.
+        patterns.append(re.sub(r"<\w+>|\\\*|^(?=_|\\\.)", ".+", re.escape(name)))
+    patterns = [pattern for pattern in patterns if pattern not in (r".+\.tif", r".+\.csv")]
+    assert {name for name in written if not re.fullmatch("|".join(patterns), name)} == set()
