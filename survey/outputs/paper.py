@@ -2,7 +2,8 @@
 
 import math
 
-from survey.outputs.qgis.elements import Bounds
+# West, south, east and north.
+Bounds = tuple[float, float, float, float]
 
 _MARGIN = 1.04
 

@@ -16,8 +16,7 @@ from reportlab.lib.units import mm
 from survey.core.grid import LONLAT, reproject, utm_crs
 from survey.outputs.exports.mapped import Mapped
 from survey.outputs.exports.picture import Picture
-from survey.outputs.paper import frame_around
-from survey.outputs.qgis.elements import Bounds
+from survey.outputs.paper import Bounds, frame_around
 
 MARGIN = 10 * mm
 _ABOVE_MAP, _BELOW_MAP = 24 * mm, 36 * mm

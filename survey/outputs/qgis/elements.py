@@ -6,9 +6,9 @@ import pyproj
 
 from survey.outputs.escaping import xml_safe
 from survey.outputs.legends import rgb
+from survey.outputs.paper import Bounds
 
 QGIS_VERSION = "3.22.0"
-Bounds = tuple[float, float, float, float]
 
 
 def element(tag: str, /, *content: Element | str, **attributes: object) -> Element:

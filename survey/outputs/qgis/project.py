@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element, tostring
 
 from survey.core.grid import Grid
 from survey.field.survey import Survey
-from survey.outputs.qgis.elements import QGIS_VERSION, Bounds, element, limits, spatial_reference
+from survey.outputs.paper import Bounds
+from survey.outputs.qgis.elements import QGIS_VERSION, element, limits, spatial_reference
 from survey.outputs.qgis.layout import print_layout
 from survey.outputs.qgis.map_layer import MapLayer
 from survey.outputs.qgis.themes import theme_element, themes

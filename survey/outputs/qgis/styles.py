@@ -23,7 +23,7 @@ DISEASE, CONDITION, CHANGE, OUTLINES, TYPING = "Disease", "Condition", "Change",
 _ALIASES = {
     "plant_id": "Plant",
     "label": "Label (what you found)",
-    "confirmed": "Confirmed by a scout",
+    "confirmed": "Confirmed by a label",
     "model_probability": "Probability by the model alone",
     "model_severity": "Severity by the model alone",
     "severity_low": "Severity, lower 90 % limit",
