@@ -86,7 +86,7 @@ def run_flight(
     path: Path, settings: Settings, progress: Progress | None = None, relatives: Sequence[Path] = ()
 ) -> RunResult:
     """`relatives` are outputs of the same field besides `settings.previous`."""
-    notes = Notes()
+    notes, is_unit_asked = Notes(), bool(settings.unit or settings.cell_size_m)
     with open_runner(settings.workers, settings.scheduler, progress) as runner:
         flight = runner.open(path, partial(open_flight, path, settings, notes))
         facts = describe_flight(flight, settings.field)
@@ -98,7 +98,7 @@ def run_flight(
             settings = as_labelled(settings, flight, inputs)
             corrector = gather_corrections(inputs, facts, settings.labels, flight.scene.grid)
             scratch = output.tiles(_tiles_key(flight, settings, corrector))
-            units, pixels = measure(flight, settings, runner, scratch, notes, corrector)
+            units, pixels = measure(flight, settings, runner, scratch, notes, corrector, is_unit_asked)
             with runner.stage("decide"), refusals_reworded(units.unit):
                 this, run_id = ThisFlight(facts, units, pixels), _run_id(flight, pixels.seeds)
                 state, survey = update_field(this, inputs, corrector, settings, run_id, notes)

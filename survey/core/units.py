@@ -71,3 +71,8 @@ class Units:
     def has_boundary(self) -> bool:
         """Whether the blocks are the user's, and not just the flown ground."""
         return len(self.blocks) != 1 or not self.blocks.geometry.iloc[0].equals_exact(self.flown, 0)
+
+
+def living_cover(areas: pd.DataFrame) -> pd.Series:
+    """The share of each plot or cell that is under green or yellow leaves."""
+    return areas["canopy_cover"] - areas["dry_cover"]

@@ -13,8 +13,9 @@ from survey.core.sample import MIDDLE
 from survey.engine.tile_store import TileStore
 from survey.engine.working_grid import WorkingScene
 from survey.features.sums import means, sum_spectra
-from survey.plants.areas.canopy import Alleys, find_canopy
+from survey.plants.areas.canopy import Alleys, find_canopy, find_rows_in_grass
 from survey.plants.areas.cells import LEAST_COVER
+from survey.plants.areas.dry_leaves import DryLeaves
 from survey.scene.base import Scene
 from survey.scene.surface import read_heights_m
 
@@ -34,6 +35,7 @@ class AreaJob:
     working: WorkingScene
     surface: Scene | None
     alleys: Alleys | None
+    dry_leaves: DryLeaves | None
     to_lattice: Affine | None
     crowns: TileStore
     masks: TileStore
@@ -58,7 +60,10 @@ def measure_area_tile(job: AreaJob, areas: TileAreas) -> None:
         return
     count = len(areas.shapes)
     window = _window_around(areas.shapes).intersection(job.working.grid.window)
-    canopy = find_canopy(job.working, window, job.alleys)
+    if job.alleys is None:
+        canopy, is_dry = find_canopy(job.working, window, job.dry_leaves)
+    else:
+        canopy, is_dry = find_rows_in_grass(job.working, window, job.alleys), np.zeros(window.shape, bool)
     if job.to_lattice is None or areas.places is None:
         parts = _rasterised(areas.shapes, window)
     else:
@@ -97,7 +102,7 @@ def measure_area_tile(job: AreaJob, areas: TileAreas) -> None:
         heights_m = read_heights_m(job.surface, job.working.grid, window)
         has_ground = ~is_bare & (leaf_pixels.sum(axis=1) < (1 - LEAST_COVER) * pixels.sum(axis=1))
         table["height_m"] = np.where(has_ground, _canopy_heights_m(heights_m, labels, canopy.is_leaf, count), np.nan)
-    job.crowns.save(areas.tile, table | {"leaf_pixels": leaf_pixels})
+    job.crowns.save(areas.tile, table | {"leaf_pixels": leaf_pixels, "dry_pixels": by_part(is_dry).sum(axis=1)})
 
 
 def _canopy_heights_m(heights_m: np.ndarray, labels: np.ndarray, is_leaf: np.ndarray, count: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From a flight to its table: choose the unit, then find and measure the plants tile by tile."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import geopandas as gpd
@@ -16,7 +17,7 @@ from survey.core.settings import Settings, Unit
 from survey.core.shapes import area_m2, block_names
 from survey.core.units import WHOLE_FLIGHT, Units
 from survey.engine.crops import NO_PLANT, TilePixels
-from survey.engine.flown_ground import read_ground, tile_shape
+from survey.engine.flown_ground import FlownGround, read_ground, tile_shape
 from survey.engine.frond_table import count_fronds
 from survey.engine.measure_areas import measure_cells, measure_plots
 from survey.engine.runner import Runner
@@ -28,6 +29,7 @@ from survey.features.indices import indices
 from survey.features.looks import LOOK_COUNT
 from survey.field.anomaly import judge_plants
 from survey.field.corrections.apply import Corrector
+from survey.plants.areas.beside_woods import field_beside
 from survey.plants.areas.choose import asks_for_plants, trees_only_surround, why_cells
 from survey.plants.areas.first_look import CanopySample
 from survey.plants.crowns import LEAF_TRAITS, plan_crowns
@@ -43,24 +45,42 @@ from survey.scene.open import Flight
 NEIGHBOUR_RADII = 3
 
 
+@dataclass(frozen=True)
+class _AmongTrees:
+    """Plants were not asked for, and those that show are not the crop. `field` is the ground clear of them."""
+
+    reason: str
+    field: shapely.Geometry | None = None
+
+
 def measure(
-    flight: Flight, settings: Settings, runner: Runner, scratch: Path, notes: Notes, corrector: Corrector
+    flight: Flight,
+    settings: Settings,
+    runner: Runner,
+    scratch: Path,
+    notes: Notes,
+    corrector: Corrector,
+    is_unit_asked: bool = True,
 ) -> tuple[Units, TilePixels]:
+    """is_unit_asked: any unit in `settings` is the user's own, and not from labels or an earlier flight."""
     runner.check_workers([*flight.files, scratch])
     unit, sample = _given_unit(flight, settings, notes), CanopySample(flight.scene)
     if unit == "plot":
         return measure_plots(flight, settings, runner, scratch, notes)
+    field = None
     if unit == "cell":
-        return measure_cells(flight, sample, settings, runner, scratch, notes)
+        if not is_unit_asked and flight.boundary is None:
+            field = _field_found_again(flight, sample, settings, runner, scratch / "trees")
+        return measure_cells(flight, sample, settings, runner, scratch, notes, field)
     [plan] = runner.here("plan", [lambda: plan_plants(flight.scene, flight.surface, settings)])
     [reason] = runner.here("plan", [lambda: None if unit else why_cells(plan, sample)])
     if reason is None:
         plants = _measure_plants(flight, plan, settings, runner, scratch, notes, corrector)
-        if plants is not None:
+        if not isinstance(plants, _AmongTrees):
             return plants
-        reason, scratch = "the trees stand outside the boundary", scratch / "cells"
+        reason, field, scratch = plants.reason, plants.field, scratch / "cells"
     notes.assume(f"Unit: cells, because {reason}. Set --unit plant to outline what can be told apart.")
-    return measure_cells(flight, sample, settings, runner, scratch, notes)
+    return measure_cells(flight, sample, settings, runner, scratch, notes, field)
 
 
 def _given_unit(flight: Flight, settings: Settings, notes: Notes) -> Unit | None:
@@ -85,26 +105,23 @@ def _measure_plants(
     scratch: Path,
     notes: Notes,
     corrector: Corrector,
-) -> tuple[Units, TilePixels] | None:
-    """None if plants were not asked for, and turn out not to be the crop."""
-    grid = flight.scene.grid
-    ground = read_ground(flight, flight.boundary, plan.working_pixel_m, runner, scratch)
-    working, overview, flown, blocks = ground.working, ground.overview, ground.flown, ground.blocks
-
-    tiles = list(working.grid.window.split(*tile_shape(working, settings.tile_size)))
-    centre_job = CentreJob(working, flight.surface, plan, TileStore(scratch / "centres"))
-    candidates = Candidates.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
-    plan.detector.answering_graph.release()
-    [centres] = runner.here("centres", [lambda: confirm_plants(candidates, working.grid, plan)])
+) -> tuple[Units, TilePixels] | _AmongTrees:
+    ground, candidates, centres = _find_centres(flight, plan, settings, runner, scratch)
+    grid, working, overview, flown, blocks = (
+        flight.scene.grid,
+        ground.working,
+        ground.overview,
+        ground.flown,
+        ground.blocks,
+    )
     doubt = doubt_about(centres, working.grid, plan)
     faint_m = _faint_m(candidates, centres, working)
     centres = corrector.apply(centres, working.grid, plan.plant_size_m)
     centre_blocks = _block_names(centres, working.grid, flight.boundary)
     is_wanted = pd.notna(centre_blocks)
-    if settings.unit is None and not asks_for_plants(settings) and not is_wanted.all():
-        inside_m2 = float(area_m2(flown & blocks.union_all(), grid))
-        if trees_only_surround(plan, is_wanted, inside_m2):
-            return None
+    is_unasked = settings.unit is None and not asks_for_plants(settings)
+    if is_unasked and (among_trees := _among_trees(flight, plan, ground, centres, is_wanted)):
+        return among_trees
     notes.assume(*plan.assumptions)
     if doubt is not None:
         notes.warn(doubt.value)
@@ -148,6 +165,45 @@ def _measure_plants(
         )
     seeds = centres.rows.astype(np.int64) * working.grid.width + centres.cols.astype(np.int64)
     return units, TilePixels(units, seeds, rows_by_tile, overview, job, runner, scratch)
+
+
+def _find_centres(
+    flight: Flight, plan: PlantPlan, settings: Settings, runner: Runner, scratch: Path
+) -> tuple[FlownGround, Candidates, Centres]:
+    ground = read_ground(flight, flight.boundary, plan.working_pixel_m, runner, scratch)
+    working = ground.working
+    tiles = list(working.grid.window.split(*tile_shape(working, settings.tile_size)))
+    centre_job = CentreJob(working, flight.surface, plan, TileStore(scratch / "centres"))
+    candidates = Candidates.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
+    plan.detector.answering_graph.release()
+    [centres] = runner.here("centres", [lambda: confirm_plants(candidates, working.grid, plan)])
+    return ground, candidates, centres
+
+
+def _field_found_again(
+    flight: Flight, sample: CanopySample, settings: Settings, runner: Runner, scratch: Path
+) -> shapely.Geometry | None:
+    """Where labels or an earlier flight chose cells, the woods that the first run left out stay out."""
+    [plan] = runner.here("plan", [lambda: plan_plants(flight.scene, flight.surface, settings)])
+    if plan.crop != "tree" or why_cells(plan, sample):
+        return None
+    ground, _, centres = _find_centres(flight, plan, settings, runner, scratch)
+    return field_beside(centres, ground.working, ground.overview.valid, ground.overview.stride, must_be_green=False)
+
+
+def _among_trees(
+    flight: Flight, plan: PlantPlan, ground: FlownGround, centres: Centres, is_inside: np.ndarray
+) -> _AmongTrees | None:
+    working, overview = ground.working, ground.overview
+    if flight.boundary is not None:
+        inside_m2 = float(area_m2(ground.flown & ground.blocks.union_all(), flight.scene.grid))
+        only_surround = not is_inside.all() and trees_only_surround(plan, is_inside, inside_m2)
+        return _AmongTrees("the trees stand outside the boundary") if only_surround else None
+    if plan.crop != "tree":
+        return None
+    field = field_beside(centres, working, overview.valid, overview.stride)
+    reason = "the trees are woods or hedges beside a field"
+    return None if field is None else _AmongTrees(reason, field)
 
 
 def _crown_job(

@@ -1,12 +1,13 @@
 """From a flight to its table of cells or plots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from affine import Affine
 
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, Grid, Window, reproject
@@ -14,7 +15,7 @@ from survey.core.notes import Notes, listed
 from survey.core.outlines import AnyOutlines
 from survey.core.settings import Settings
 from survey.core.shapes import area_m2, block_names, moved, world_to_metres
-from survey.core.units import Units
+from survey.core.units import Units, living_cover
 from survey.engine.area_tiles import PARTS_ACROSS, AreaJob, TileAreas, measure_area_tile
 from survey.engine.crops import NO_PLANT, TilePixels
 from survey.engine.flown_ground import FlownGround, read_ground, tile_shape
@@ -22,7 +23,9 @@ from survey.engine.runner import Runner
 from survey.engine.tile_store import TileStore
 from survey.features.indices import indices
 from survey.field.anomaly import score_anomaly
+from survey.plants.areas.canopy import Alleys
 from survey.plants.areas.cells import LEAST_COVER, Lattice, cell_size_for, looks_ripe, with_dead_patches
+from survey.plants.areas.dry_leaves import DryLeaves
 from survey.plants.areas.first_look import CanopySample
 from survey.scene.open import Flight
 
@@ -30,8 +33,8 @@ _PIXELS_ACROSS = 50
 # Of a plot's width. Its border rows and the error of its outline lie there.
 PLOT_MARGIN, MAX_PLOT_MARGIN_M = 0.1, 0.5
 _RIPE = (
-    "Few leaves are green or yellow, and only those count as canopy cover. A dry crop looks like bare soil, so all the "
-    "ground is mapped. A boundary file keeps tracks and bare land out."
+    "Few leaves are green or yellow. A dry crop can look like bare soil, so all the ground is mapped, and its cover "
+    "may be too low. A boundary file keeps tracks and bare land out."
 )
 
 
@@ -44,6 +47,7 @@ class _Measured:
     spectra: np.ndarray
     pixels: np.ndarray
     leaf_pixels: np.ndarray
+    dry_pixels: np.ndarray
     heights_m: np.ndarray
 
     @property
@@ -51,9 +55,13 @@ class _Measured:
         return self.leaf_pixels.sum(axis=1) / np.maximum(self.pixels.sum(axis=1), 1)
 
     @property
+    def dry_cover(self) -> np.ndarray:
+        return self.dry_pixels / np.maximum(self.pixels.sum(axis=1), 1)
+
+    @property
     def columns(self) -> dict[str, np.ndarray]:
-        cover = np.where(self.has_spectrum, self.cover, np.nan)
-        return {"canopy_cover": cover} | ({} if self.job.surface is None else {"height_m": self.heights_m})
+        covers = {"canopy_cover": self.cover, "dry_cover": self.dry_cover}
+        return covers | ({} if self.job.surface is None else {"height_m": self.heights_m})
 
     @property
     def has_spectrum(self) -> np.ndarray:
@@ -61,8 +69,15 @@ class _Measured:
 
 
 def measure_cells(
-    flight: Flight, sample: CanopySample, settings: Settings, runner: Runner, scratch: Path, notes: Notes
+    flight: Flight,
+    sample: CanopySample,
+    settings: Settings,
+    runner: Runner,
+    scratch: Path,
+    notes: Notes,
+    field: shapely.Geometry | None = None,
 ) -> tuple[Units, TilePixels]:
+    """`field` is the part of the flight to map, where no boundary says so."""
     grid = flight.scene.grid
     extent = shapely.Polygon(grid.world_corners)
     if flight.boundary is not None:
@@ -75,13 +90,14 @@ def measure_cells(
         notes.assume(f"The crop stands in rows {alleys.spacing_m:.1f} m apart. The grass between them is left out.")
     pixel_m = size_m / _PIXELS_ACROSS if alleys is None else sample.pixel_m
     ground = read_ground(flight, flight.boundary, pixel_m, runner, scratch)
+    if field is not None:
+        ground = replace(ground, blocks=ground.blocks.set_geometry([field]))
+        notes.assume("The woods and hedges are left out. Put a boundary file in the flight folder to change that.")
 
     lattice = Lattice.over(grid, size_m)
     places, shapes = lattice.cells(ground.flown & ground.blocks.union_all())
     to_lattice = lattice.from_world @ ground.working.grid.transform
-    job = AreaJob(
-        ground.working, flight.surface, alleys, to_lattice, TileStore(scratch / "areas"), TileStore(scratch / "masks")
-    )
+    job = _job(flight, ground, alleys, to_lattice, scratch)
     measured = _measure(job, shapes, places, settings, runner)
     with runner.stage("table"):
         kept = _crop_cells(measured, places, sample, notes) & measured.has_spectrum
@@ -102,7 +118,7 @@ def _crop_cells(measured: _Measured, places: np.ndarray, sample: CanopySample, n
     if measured.job.alleys is not None:
         return is_leafy
     red, green, _ = measured.spectra.T[list(sample.scene.bands.colour)]
-    if looks_ripe(measured.cover, red > green) and (is_leafy.any() or not sample.is_blank):
+    if looks_ripe(measured.cover - measured.dry_cover, red > green) and (is_leafy.any() or not sample.is_blank):
         notes.advise(_RIPE)
         return np.ones(len(places), bool)
     return with_dead_patches(places, is_leafy)
@@ -119,9 +135,7 @@ def measure_plots(
     size_m = float(np.sqrt(np.median(area_m2(shapes, grid))))
     ground = read_ground(flight, plots.outlines, size_m / _PIXELS_ACROSS, runner, scratch)
     inner = _inside_margin(shapes, grid)
-    job = AreaJob(
-        ground.working, flight.surface, None, None, TileStore(scratch / "areas"), TileStore(scratch / "masks")
-    )
+    job = _job(flight, ground, None, None, scratch)
     measured = _measure(job, inner, None, settings, runner)
     with runner.stage("table"):
         kept = measured.has_spectrum
@@ -135,6 +149,13 @@ def measure_plots(
         blocks = ground.blocks.assign(canopy_cover=table["canopy_cover"])
         units = _units(table[kept], measured.spectra[kept], ground, blocks, size_m, plots.columns[kept])
     return units, _pixels(units, measured, kept, ground, runner, scratch)
+
+
+def _job(
+    flight: Flight, ground: FlownGround, alleys: Alleys | None, to_lattice: Affine | None, scratch: Path
+) -> AreaJob:
+    stores = TileStore(scratch / "areas"), TileStore(scratch / "masks")
+    return AreaJob(ground.working, flight.surface, alleys, DryLeaves.of(ground.working), to_lattice, *stores)
 
 
 def _measure(
@@ -154,12 +175,12 @@ def _measure(
     runner.map("canopy", measure_area_tile, job, work)
     spectra = np.full((len(shapes), len(job.working.source.bands)), np.nan, np.float32)
     pixels, leaf_pixels = np.zeros((2, len(shapes), job.part_count), np.int32)
-    heights_m = np.full(len(shapes), np.nan)
+    dry_pixels, heights_m = np.zeros(len(shapes), np.int32), np.full(len(shapes), np.nan)
     for tile, own in owned.items():
         stored = job.crowns.load(tile)
-        heights_m[own] = stored.get("height_m", np.nan)
+        dry_pixels[own], heights_m[own] = stored["dry_pixels"], stored.get("height_m", np.nan)
         spectra[own], pixels[own], leaf_pixels[own] = stored["spectra"], stored["pixels"], stored["leaf_pixels"]
-    return _Measured(job, owned, spectra, pixels, leaf_pixels, heights_m)
+    return _Measured(job, owned, spectra, pixels, leaf_pixels, dry_pixels, heights_m)
 
 
 def _units(
@@ -177,7 +198,7 @@ def _units(
     columns = {"lon": lon, "lat": lat, "x_m": x_m, "y_m": y_m, "area_m2": areas_m2, "diameter_m": np.sqrt(areas_m2)}
     table = pd.concat([pd.DataFrame(columns | indices(spectra, bands)), table.reset_index(drop=True)], axis=1)
     # An area's size says nothing about the crop in it.
-    traits = table.assign(diameter_m=size_m, foliage_cover=table["canopy_cover"])
+    traits = table.assign(diameter_m=size_m, foliage_cover=living_cover(table))
     table["anomaly"], table["anomaly_reason"] = score_anomaly(traits, spectra, bands)
     no_gaps = gpd.GeoDataFrame(columns=["gap_id", "block", "row", "place", "lon", "lat"], geometry=[], crs=grid.crs)
     return Units(

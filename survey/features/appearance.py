@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from survey.core.bands import Bands
-from survey.core.units import Units
+from survey.core.units import Units, living_cover
 from survey.features.haze import haze, is_plain_colour
 from survey.features.looks import LOOK_COUNT, colour_and_texture
 from survey.features.neighbours import healthy_level, healthy_levels, surroundings
@@ -42,7 +42,7 @@ class Appearance:
         traits = unknown_traits(len(units))
         if units.looks is not None:
             traits[:, :LOOK_COUNT] = units.looks
-        table = units.table.rename(columns={"canopy_cover": "foliage_cover"})
+        table = units.table if units.are_plants else units.table.assign(foliage_cover=living_cover(units.table))
         traits[:, LOOK_COUNT:] = table.reindex(columns=list(_COLUMNS)).to_numpy(float, na_value=np.nan)
         seen = units.open_ground or {}
         ground = np.log([max(seen.get(name, 1.0), 1e-6) for name in GROUND_BANDS])

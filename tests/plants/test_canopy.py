@@ -7,10 +7,12 @@ from survey.core.bands import RGB
 from survey.core.grid import Window
 from survey.core.notes import Notes
 from survey.core.settings import Settings
-from survey.plants.areas.canopy import find_canopy, find_leaves
+from survey.plants.areas.canopy import find_canopy, find_rows_in_grass
 from survey.plants.areas.cells import with_dead_patches
 from survey.plants.areas.choose import why_cells
+from survey.plants.areas.dry_leaves import DryLeaves
 from survey.plants.areas.first_look import CanopySample
+from survey.plants.areas.leaves import find_leaves
 from survey.plants.detection.plan import plan_plants
 from survey.scene.base import Patch
 from survey.scene.open import open_flight
@@ -36,6 +38,41 @@ def test_leaves_are_green_or_yellow(colour, is_leaf):
     assert find_leaves(patch, RGB).is_leaf[0, 0] == is_leaf
 
 
+@pytest.mark.parametrize(
+    ("soil", "other", "is_dry"),
+    [
+        ((180, 150, 115), (195, 140, 75), True),
+        ((200, 115, 100), (150, 110, 65), True),
+        ((195, 140, 75), (195, 140, 75), False),
+        ((180, 150, 115), (120, 98, 72), False),
+        ((130, 125, 120), (220, 195, 150), False),
+        ((180, 150, 115), (160, 140, 98), False),
+        ((180, 150, 115), (50, 38, 22), False),
+    ],
+    ids=["orange", "brown on red soil", "ochre soil", "wet soil", "straw", "soil with seedlings", "shadow"],
+)
+def test_dry_leaves_are_told_from_the_flights_own_soil(tmp_path, soil, other, is_dry):
+    picture = np.repeat([soil, other, (70, 120, 50)], 40, axis=0).T[..., None].repeat(120, axis=2)
+    place = rasterio.Affine(0.05, 0, 7e5, 0, -0.05, 3e5)
+    with rasterio.open(tmp_path / "field.tif", "w", "GTiff", 120, 120, 3, "EPSG:32647", place, "uint8") as file:
+        file.write(picture.astype(np.uint8))
+    scene = open_flight(tmp_path / "field.tif", Settings(), Notes()).scene
+    canopy, dry = find_canopy(scene, scene.grid.window, DryLeaves.of(scene))
+    assert canopy.is_leaf[::40, 0].tolist() == [False, is_dry, True]
+    assert dry[::40, 0].tolist() == [False, is_dry, False]
+
+
+def test_near_infrared_tells_dry_leaves_from_yellow_soil(tmp_path):
+    soil, ochre, dry = (0.1, 0.15, 0.2, 0.26), (0.06, 0.15, 0.22, 0.26), (0.07, 0.12, 0.19, 0.34)
+    cube = np.repeat([soil, ochre, dry], 40, axis=0).T[..., None].repeat(120, axis=2)
+    place = rasterio.Affine(0.05, 0, 7e5, 0, -0.05, 3e5)
+    with rasterio.open(tmp_path / "field.tif", "w", "GTiff", 120, 120, 4, "EPSG:32647", place, "float32") as file:
+        file.write(cube)
+        file.descriptions = ["475 nm", "560 nm", "668 nm", "842 nm"]
+    scene = open_flight(tmp_path / "field.tif", Settings(), Notes()).scene
+    assert find_canopy(scene, scene.grid.window, DryLeaves.of(scene))[1][::40, 0].tolist() == [False, False, True]
+
+
 def green_field(folder, is_rough):
     """All of one colour, with coarse leaves where `is_rough` and fine ones elsewhere."""
     noise = np.random.default_rng(0).normal(size=is_rough.shape)
@@ -53,11 +90,11 @@ def test_grass_between_slanted_rows_is_left_out_alike_in_any_window(tmp_path):
     scene = green_field(tmp_path, is_row)
     alleys = CanopySample(scene).alleys
     assert alleys.spacing_m == pytest.approx(2.75, abs=0.15)
-    canopy = find_canopy(scene, scene.grid.window, alleys).is_leaf
+    canopy = find_rows_in_grass(scene, scene.grid.window, alleys).is_leaf
     assert canopy[is_row].mean() > 0.8
     assert canopy[~is_row].mean() < 0.05
     part = Window(211, 97, 60, 300)
-    assert (find_canopy(scene, part, alleys).is_leaf == canopy[part.within(scene.grid.window)]).all()
+    assert (find_rows_in_grass(scene, part, alleys).is_leaf == canopy[part.within(scene.grid.window)]).all()
 
 
 @pytest.mark.parametrize("is_rough", [True, False])

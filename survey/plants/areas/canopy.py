@@ -1,35 +1,19 @@
-"""Which pixels are crop: green or yellowing leaves, but not soil, straw, deep shadow or the grass between rows."""
+"""Which pixels are crop: living and dry leaves, but not the grass between rows."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from survey.core.bands import Bands
 from survey.core.grid import Window
-from survey.scene.base import Patch, Scene
+from survey.plants.areas.dry_leaves import DryLeaves
+from survey.plants.areas.leaves import Leaves, find_leaves
+from survey.scene.base import Scene
 
-# The green leaf index, on a picture's tone curve. Soil and straw of any hue stay under it, and yellow leaves above.
-LEAF_GLI = 0.055
-LEAF_NDVI = 0.35
-BLACK = 0.04
 # Vine leaves and the shadows between them are about this wide. Grass is finer.
 _LEAF_BLURS_M = (0.018, 0.058)
 _ROW_WIDTH_M, _ALONG_ROW_M = 0.25, 1.5
 _ROUGHER_THAN_BESIDE = 1.12
-
-
-@dataclass(frozen=True, eq=False)
-class Leaves:
-    """Of one window. `brightness` is the green band on a picture's tone curve, from 0 to 255.
-
-    is_green: greener than it is red, which a ripe leaf is not.
-    """
-
-    is_leaf: np.ndarray
-    is_green: np.ndarray
-    brightness: np.ndarray
-    valid: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -45,29 +29,22 @@ class Alleys:
     least_roughness: float
 
 
-def find_leaves(patch: Patch, bands: Bands) -> Leaves:
-    linear = np.fmin(np.fmax(patch.reflectance(), 0), 100)
-    is_picture = patch.stored.dtype == np.uint8 and not bands.is_reflectance
-    red, green, blue = (linear[band] if is_picture else np.sqrt(linear[band]) for band in bands.colour)
-    is_leaf = 2 * green * (1 - LEAF_GLI) > (red + blue) * (1 + LEAF_GLI)
-    nir = bands.named("nir")
-    if nir is not None and bands.is_reflectance and bands.named("red") is not None:
-        is_vegetation = linear[nir] * (1 - LEAF_NDVI) > linear[bands.colour[0]] * (1 + LEAF_NDVI)
-        # Where near infrared stands in for green, soil looks green too.
-        is_leaf = is_vegetation if nir in bands.colour else is_vegetation | is_leaf
-    is_leaf &= (green > BLACK) & patch.valid
-    return Leaves(is_leaf, green > red, cv2.convertScaleAbs(green, alpha=255), patch.valid)
+def find_canopy(working: Scene, window: Window, dry_leaves: DryLeaves | None) -> tuple[Leaves, np.ndarray]:
+    """The crop's leaves, and which of them are dry. A pixel gets the same answer in any window."""
+    padded = window.padded(2)
+    patch, inside = working.read(padded), window.within(padded)
+    living = find_leaves(patch, working.bands)
+    is_dry = np.zeros_like(living.is_leaf) if dry_leaves is None else dry_leaves.find(patch, working.bands, living)
+    return living.part(living.is_leaf | is_dry, inside), is_dry[inside]
 
 
-def find_canopy(working: Scene, window: Window, alleys: Alleys | None) -> Leaves:
-    """The crop's leaves. A pixel gets the same answer in any window."""
-    if alleys is None:
-        return find_leaves(working.read(window), working.bands)
+def find_rows_in_grass(working: Scene, window: Window, alleys: Alleys) -> Leaves:
+    """The rows' living leaves, since what is dry there is mown or sprayed grass. They are the same in any window."""
     pixel_m = working.grid.mean_pixel_size_m
     padded = window.padded(int((alleys.spacing_m + _ALONG_ROW_M) / pixel_m) + 8)
     leaves, inside = find_leaves(working.read(padded), working.bands), window.within(padded)
     is_crop = leaves.is_leaf & _is_on_row(leaves, alleys, pixel_m)
-    return Leaves(is_crop[inside], leaves.is_green[inside], leaves.brightness[inside], leaves.valid[inside])
+    return leaves.part(is_crop, inside)
 
 
 def roughness(leaves: Leaves, pixel_m: float) -> np.ndarray:

@@ -5,7 +5,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from survey.plants.areas.canopy import Alleys, Leaves, find_leaves, roughness, row_roughness
+from survey.plants.areas.canopy import Alleys, roughness, row_roughness
+from survey.plants.areas.leaves import Leaves, find_leaves
 from survey.plants.detection.scales import flown_windows
 from survey.scene.base import Scene, read_reduced
 

@@ -1,0 +1,71 @@
+"""Orange and brown leaves. One field's soil has the colour of another's dry crop, so a flight's soil is the guide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from survey.core.bands import Bands
+from survey.plants.areas.leaves import Leaves, find_leaves, near_infrared, tones
+from survey.plants.detection.scales import flown_windows
+from survey.scene.base import Patch, Scene
+
+_WINDOW_PIXELS, _WINDOWS = 300, 6
+# Most of what is not green may be dry crop, so the soil is looked for among the dullest part of it.
+_SOIL_SHARE, _FEWEST_SOIL_PIXELS = 0.3, 50
+# Below this share of the usual brightness lies shadow, which has the colour of the sky.
+_SHADOW = 0.6
+# A dry leaf has this many times the soil's leafiness, and more than straw or laterite have.
+_ABOVE_SOIL, _LEAST_IN_COLOUR, _LEAST_IN_INFRARED = 1.11, 1.45, 1.23
+# Red over green. A dry leaf need not be as red as laterite.
+_BROWN = 1.2
+_SQUARE = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True)
+class DryLeaves:
+    """The least that a dry leaf has in this flight, on a picture's tone curve.
+
+    leafiness: near infrared over red, or else green over blue. A dead leaf's cell walls and pigments keep both high.
+    redness: red over green. A little green in a pixel of soil also adds leafiness, but lowers this.
+    """
+
+    leafiness: float
+    redness: float
+    green: float
+
+    @classmethod
+    def of(cls, scene: Scene) -> DryLeaves | None:
+        """From a fixed sample. None where no soil shows, or the camera has no true colours."""
+        bands = scene.bands
+        if not bands.has_true_colour:
+            return None
+        bare = [np.empty((3, 0), np.float32)]
+        for patch in map(scene.read, flown_windows(scene, _WINDOW_PIXELS, _WINDOWS)):
+            is_bare = patch.valid & ~find_leaves(patch, bands).is_leaf
+            bare.append(np.array([plane[is_bare] for plane in _measures(patch, bands)]))
+        leafiness, redness, green = np.hstack(bare)
+        if len(green) < _FEWEST_SOIL_PIXELS:
+            return None
+        least_green = float(_SHADOW * np.median(green))
+        soil = [float(np.quantile(values[green >= least_green], _SOIL_SHARE)) for values in (leafiness, redness)]
+        least = _LEAST_IN_COLOUR if near_infrared(bands) is None else _LEAST_IN_INFRARED
+        return cls(max(_ABOVE_SOIL * soil[0], least), min(soil[1], _BROWN), least_green)
+
+    def find(self, patch: Patch, bands: Bands, living: Leaves) -> np.ndarray:
+        leafiness, redness, green = _measures(patch, bands)
+        is_dry = (leafiness > self.leafiness) & (redness > self.redness) & (green > self.green)
+        is_dry &= living.valid & ~living.is_leaf
+        # The rim of a green plant on red soil has the same colour, and is told by being thin.
+        is_inner = is_dry & cv2.erode((is_dry | living.is_leaf).view(np.uint8), _SQUARE).view(bool)
+        return is_dry & cv2.dilate(is_inner.view(np.uint8), _SQUARE).view(bool)
+
+
+def _measures(patch: Patch, bands: Bands) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    nir = near_infrared(bands)
+    red, green, third = np.maximum(
+        tones(patch, bands, [*bands.colour[:2], bands.colour[2] if nir is None else nir]), 1e-3
+    )
+    return green / third if nir is None else third / red, red / green, green
