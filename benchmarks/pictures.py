@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 SAMPLES = REPOSITORY / "sample_flights"
 IMAGES = REPOSITORY / "docs" / "images"
 WIDTH_PIXELS = 640
+HIDE_FOLDER = "path => document.querySelectorAll('p.soft').forEach(p => p.innerHTML = p.innerHTML.replace(path, ''))"
 # A picture's name, its page, and the height of the window.
 PAGES = (
     ("oil-palm", "maps/palm_hyperspectral/report.html", 1150),
@@ -50,6 +51,7 @@ def photograph_pages(scratch):
         for name, path, height in PAGES:
             page = browser.new_page(viewport={"width": 900, "height": height}, offline=True)
             page.goto((scratch / path).as_uri())
+            page.evaluate(HIDE_FOLDER, f"{scratch}/")
             page.screenshot(path=scratch / "page.png")
             save(scratch / "page.png", name)
         browser.close()
