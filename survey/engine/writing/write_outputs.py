@@ -27,6 +27,8 @@ def write_outputs(
 ) -> None:
     """`others` write more files, side by side with these."""
     runner, working, folder = pixels.runner, pixels.job.working, output.staging
+    # Its pictures are decoded from the flight, which goes on beside the encoding at little cost.
+    review = runner.start(partial(write_review, survey, partial(review_pictures, pixels), flight, folder))
     unit_parts, frond_parts = encode_layers(pixels, survey, output.drafts)
     map_layers = runner.start(partial(write_layers, survey, unit_parts, frond_parts, folder))
     with runner.stage("paint"):
@@ -42,9 +44,9 @@ def write_outputs(
         return Backdrops(main_index(working.bands), usual_range(working, pixels.overview), has_view)
 
     backdrops = runner.start(with_picture)
-    tasks: list[Callable[[], None]] = [partial(write_review, survey, partial(review_pictures, pixels), flight, folder)]
-    tasks += [partial(raster.write, folder) for raster in values]
+    tasks: list[Callable[[], None]] = [partial(raster.write, folder) for raster in values]
     tasks.append(partial(write_sheets, survey, folder))
     with runner.stage("write"):
         runner.here("write", [*tasks, *others])
+        review.result()
         write_project_files(survey, map_layers.result(), backdrops.result(), folder)
