@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from survey.core.bands import Bands
 from survey.core.grid import Window
+from survey.core.rings import Rings
 from survey.engine.crops import NO_PLANT, TilePixels
-from survey.engine.tile_store import TileStore, unpack_polygons
+from survey.engine.tile_store import TileStore
 from survey.engine.tile_work import CrownJob
 from survey.features.indices import indices
 from survey.field.scores import PROBABILITY
@@ -35,7 +35,6 @@ class FrondSource:
 
     store: TileStore
     bands: Bands
-    crs: str
     predictor: Predictor | None
     verdicts: TileStore | None
 
@@ -46,15 +45,15 @@ class FrondSource:
             return None
         predictor = None if model is None else model.bind(units.bands, units.pixel_size_m, survey.name)
         verdicts = pixels.verdict_store(model) if model is not None and model.reads == "pixels" else None
-        return FrondSource(pixels.job.fronds, units.bands, units.grid.crs, predictor, verdicts)
+        return FrondSource(pixels.job.fronds, units.bands, predictor, verdicts)
 
-    def table(self, palms: Palms) -> gpd.GeoDataFrame:
-        """In the order of the palms, whatever the tile size."""
-        fronds = pd.concat([self._of_tile(palms, tile) for tile in palms.by_tile])
-        fronds = fronds.sort_values(["palm", "frond_id"], ignore_index=True).drop(columns="palm")
-        return gpd.GeoDataFrame(fronds, geometry="geometry", crs=self.crs)
+    def table(self, palms: Palms) -> tuple[pd.DataFrame, Rings]:
+        """With the outlines, in the order of the palms, whatever the tile size."""
+        tables, outlines = zip(*(self._of_tile(palms, tile) for tile in palms.by_tile), strict=True)
+        fronds = pd.concat(tables, ignore_index=True).sort_values(["palm", "frond_id"])
+        return fronds.drop(columns="palm"), Rings.joined(outlines)[fronds.index.to_numpy()]
 
-    def _of_tile(self, palms: Palms, tile: Window) -> pd.DataFrame:
+    def _of_tile(self, palms: Palms, tile: Window) -> tuple[pd.DataFrame, Rings]:
         stored, (rows, places) = self.store.load(tile), palms.by_tile[tile]
         chosen = np.flatnonzero(np.isin(stored["plant"], places))
         palm = rows[np.searchsorted(places, stored["plant"][chosen])]
@@ -63,7 +62,8 @@ class FrondSource:
         columns = {"palm": palm, "plant_id": table["plant_id"].to_numpy()}
         columns |= {name: stored[name][chosen] for name in ("frond_id", "azimuth_deg", "length_m")}
         columns[PROBABILITY.column] = np.where(np.isnan(own), PROBABILITY.values(table), own)
-        return pd.DataFrame(columns | indices(spectra, self.bands) | {"geometry": unpack_polygons(stored, chosen)})
+        outlines = Rings(stored["points"], stored["point_starts"])[chosen]
+        return pd.DataFrame(columns | indices(spectra, self.bands)), outlines
 
     def _own_probability(
         self, tile: Window, chosen: np.ndarray, spectra: np.ndarray, palms: pd.DataFrame, palm_spectra: np.ndarray

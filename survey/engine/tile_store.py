@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import shapely
 from isal.isal_zlib import crc32
 
 from survey.core.files import whole_file
@@ -60,19 +59,3 @@ class TileStore:
 
     def _path(self, tile: Window) -> Path:
         return self.folder / f"{tile.row}_{tile.col}_{tile.height}_{tile.width}"
-
-
-def pack_polygons(polygons: np.ndarray) -> Arrays:
-    """For polygons without holes."""
-    stops = np.cumsum(shapely.get_num_coordinates(polygons), dtype=np.int64)
-    return {"points": shapely.get_coordinates(polygons), "point_starts": np.append(0, stops)}
-
-
-def unpack_polygons(arrays: Arrays, chosen: np.ndarray) -> np.ndarray:
-    if not len(chosen):
-        return np.empty(0, object)
-    starts = arrays["point_starts"][chosen]
-    counts = arrays["point_starts"][chosen + 1] - starts
-    new_starts = np.append(0, np.cumsum(counts))
-    points = arrays["points"][np.repeat(starts - new_starts[:-1], counts) + np.arange(new_starts[-1])]
-    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, (new_starts, np.arange(len(chosen) + 1)))

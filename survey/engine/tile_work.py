@@ -7,11 +7,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from survey.core.grid import Grid, Window
+from survey.core.grid import Window
 from survey.core.outlines import crown_areas_m2
 from survey.core.sample import INNER, MIDDLE, OUTER
 from survey.core.shapes import moved
-from survey.engine.tile_store import Arrays, TileStore, pack_polygons
+from survey.engine.tile_store import Arrays, TileStore
 from survey.engine.working_grid import WorkingScene
 from survey.features.indices import indices, main_index
 from survey.features.looks import REACH, measure_looks
@@ -96,7 +96,8 @@ def measure_tile(job: CrownJob, plants: TilePlants) -> None:
         masks["fronds"] = fronds.labels.astype(np.min_scalar_type(len(fronds.plant)))
         frond_table = {"plant": fronds.plant, "spectra": means(frond_sums, spectra[fronds.plant])}
         frond_table |= {name: getattr(fronds, name) for name in ("frond_id", "azimuth_deg", "length_m")}
-        job.fronds.save(tile, frond_table | _in_world(pack_polygons(fronds.polygons), job.working.grid))
+        points = moved(fronds.outlines.points, job.working.grid.transform)
+        job.fronds.save(tile, frond_table | {"points": points, "point_starts": fronds.outlines.starts})
     job.masks.save(tile, masks)
 
     bands, columns = job.working.source.bands, dict(crowns.traits)
@@ -107,10 +108,6 @@ def measure_tile(job: CrownJob, plants: TilePlants) -> None:
     table |= {"spectra": spectra, "looks": _looks(job, plants.centres[plants.own], crowns)}
     reaches_m = crowns.outlines_m.astype(np.float16)
     job.crowns.save(tile, table | {"reaches_m": reaches_m, "areas_m2": crown_areas_m2(reaches_m)})
-
-
-def _in_world(packed: Arrays, grid: Grid) -> Arrays:
-    return packed | {"points": moved(packed["points"], grid.transform)}
 
 
 def _looks(job: CrownJob, centres: Centres, crowns: Crowns) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,6 +13,7 @@ import pandas as pd
 import shapely
 
 from survey.core.grid import LONLAT, METRES_PER_DEGREE, Grid, reproject
+from survey.core.rings import Rings
 from survey.core.shapes import polygons_of, repaired
 
 
@@ -28,7 +30,7 @@ class GeoJsonWriter:
             self._separator = b",\n"
 
 
-def encode_features(table: pd.DataFrame, shapes: np.ndarray, grid: Grid) -> bytes:
+def encode_features(table: pd.DataFrame, shapes: np.ndarray | Rings, grid: Grid) -> bytes:
     """A line for each row, with its shape, which is given in the grid's CRS."""
     if not len(table):
         return b""
@@ -47,35 +49,31 @@ class _Geometries:
         lon, lat = reproject(self._crs, LONLAT, xy[:, 0], xy[:, 1])
         return np.column_stack([wrapped_longitude(lon), lat]).round(self._decimals)
 
-    def encode(self, shapes: np.ndarray) -> list[bytes]:
+    def encode(self, shapes: np.ndarray | Rings) -> list[bytes]:
+        if isinstance(shapes, Rings):
+            return self._plain_polygons(shapes)
         kinds = shapely.get_type_id(shapes)
         if (kinds == shapely.GeometryType.POINT).all():
             lonlat = self._lonlat(shapely.get_coordinates(shapes))
             return [b'{"type":"Point","coordinates":[%b]}' % point for point in _json(lonlat)[2:-2].split(b"],[")]
-        plain = (kinds == shapely.GeometryType.POLYGON) & (shapely.get_num_interior_rings(shapes) == 0)
-        sound = self._sound_polygons(shapes, np.flatnonzero(plain))
-        return [sound.get(index) or _json(self._any_polygon(shapes[index])) for index in range(len(shapes))]
+        is_plain = (kinds == shapely.GeometryType.POLYGON) & (shapely.get_num_interior_rings(shapes) == 0)
+        plain = iter(self._plain_polygons(Rings.of(shapes[is_plain])))
+        pairs = zip(shapes, is_plain, strict=True)
+        return [next(plain) if is_one else _json(self._any_polygon(shape)) for shape, is_one in pairs]
 
-    def _sound_polygons(self, shapes: np.ndarray, chosen: np.ndarray) -> dict[int, bytes]:
-        """Each chosen polygon that rounding and the antimeridian leave whole, with its ring counter-clockwise."""
-        if not len(chosen):
-            return {}
-        xy, owner = shapely.get_coordinates(shapes[chosen], return_index=True)
-        lonlat = self._lonlat(xy)
-        stops = np.cumsum(np.bincount(owner))
-        starts = np.concatenate([[0], stops[:-1]])
-        # Measured from each ring's first point, the product that joins one ring to the next is zero.
-        x, y = (lonlat - lonlat[starts][owner]).T
-        twice_area = np.add.reduceat(x[:-1] * y[1:] - x[1:] * y[:-1], starts)
-        order = np.arange(len(xy))
-        lonlat = lonlat[np.where((twice_area < 0)[owner], (starts + stops - 1)[owner] - order, order)]
-        sound = (twice_area != 0) & (np.maximum.reduceat(np.abs(x), starts) < 180)
-        sound &= shapely.is_simple(shapely.linearrings(lonlat, indices=owner))
+    def _plain_polygons(self, rings: Rings) -> list[bytes]:
+        lonlat = Rings(self._lonlat(rings.points), rings.starts)
+        turns = lonlat.turns()
         # All the points are written at once, and the text is cut where each ring's first point opens.
-        text = _json(lonlat)
+        text = _json(lonlat.reversed_where(turns < 0).points)
         opens = np.append(np.flatnonzero(np.frombuffer(text, np.uint8) == ord("["))[1:], len(text))
-        spans = np.column_stack([chosen, opens[starts], opens[stops] - 1])[sound].tolist()
-        return {index: b'{"type":"Polygon","coordinates":[[%b]]}' % text[start:stop] for index, start, stop in spans}
+        spans = pairwise(opens[rings.starts].tolist())
+        polygons = [b'{"type":"Polygon","coordinates":[[%b]]}' % text[start : stop - 1] for start, stop in spans]
+        # Rounding or the antimeridian has broken these.
+        broken = np.flatnonzero((turns == 0) | (lonlat.widths() >= 180))
+        for index, shape in zip(broken, rings[broken].shapes(), strict=True):
+            polygons[index] = _json(self._any_polygon(shape))
+        return polygons
 
     def _any_polygon(self, shape: shapely.Geometry) -> dict[str, Any]:
         polygon = split_at_antimeridian(shapely.transform(shape, self._lonlat))

@@ -12,6 +12,7 @@ import shapely
 from survey.core.grid import Grid
 from survey.core.notes import reworded
 from survey.core.outlines import Outlines
+from survey.core.rings import Rings
 from survey.core.units import Units
 from survey.field.survey import Survey
 from survey.formats.tables import column_name
@@ -149,8 +150,9 @@ def encode_units(rows: UnitRows, grid: Grid) -> EncodedPart:
     return EncodedPart.of(rows.features(grid.crs), grid, has_census=True)
 
 
-def encode_fronds(fronds: gpd.GeoDataFrame, grid: Grid) -> EncodedPart:
-    return EncodedPart.of(_typed(fronds, FROND_COLUMNS), grid)
+def encode_fronds(fronds: pd.DataFrame, outlines: Rings, grid: Grid) -> EncodedPart:
+    table = _typed_columns(fronds, FROND_COLUMNS)
+    return EncodedPart(table, outlines.wkb(), encode_features(table, outlines, grid))
 
 
 def in_unit(table: pd.DataFrame, unit: str) -> pd.DataFrame:
@@ -188,8 +190,13 @@ def _with_columns(table: gpd.GeoDataFrame, others: pd.DataFrame) -> gpd.GeoDataF
 
 
 def _typed(table: gpd.GeoDataFrame, leading: dict[str, str]) -> gpd.GeoDataFrame:
+    columns = _typed_columns(table.drop(columns=table.geometry.name), leading)
+    return gpd.GeoDataFrame(columns, geometry=table.geometry.to_numpy(), crs=table.crs)
+
+
+def _typed_columns(table: pd.DataFrame, leading: dict[str, str]) -> pd.DataFrame:
     """The `leading` columns first, then the rest; numbers rounded, and null where not finite."""
-    skipped = {*leading, *_INTERNAL_COLUMNS, table.geometry.name}
+    skipped = {*leading, *_INTERNAL_COLUMNS}
     columns = {}
     for name in [*leading, *(name for name in table.columns if name not in skipped)]:
         values = table[name].array
@@ -201,4 +208,4 @@ def _typed(table: gpd.GeoDataFrame, leading: dict[str, str]) -> gpd.GeoDataFrame
             columns[name] = np.where(np.isfinite(numbers), numbers.round(decimals), np.nan)
         else:
             columns[name] = pd.array(values, dtype=dtype)
-    return gpd.GeoDataFrame(columns, geometry=table.geometry.to_numpy(), crs=table.crs)
+    return pd.DataFrame(columns)

@@ -46,7 +46,7 @@ def test_fronds_lie_in_their_own_crown_and_are_numbered_from_one(known):
     crowns, fronds = fronds_of(known)
     marked = fronds.labels > 0
     assert np.array_equal(crowns.labels[marked], fronds.plant[fronds.labels[marked] - 1] + 1)
-    assert shapely.is_valid(fronds.polygons).all()
+    assert shapely.is_valid(fronds.outlines.shapes()).all()
     assert fronds.frond_id[fronds.plant == 5].tolist() == list(range(1, (fronds.plant == 5).sum() + 1))
 
 
@@ -54,10 +54,12 @@ def test_a_palms_fronds_are_the_same_alone_as_among_all(known):
     crowns, together = fronds_of(known)
     for index in range(0, len(known.centres), 5):
         crown, alone = fronds_of(known, [index])
-        assert shapely.equals_exact(alone.polygons, together.polygons[together.plant == index], 0).all()
+        assert shapely.equals_exact(
+            alone.outlines.shapes(), together.outlines[together.plant == index].shapes(), 0
+        ).all()
         there = pixels_of(together.labels * (crowns.labels == index + 1), crowns.window)
         assert np.array_equal(pixels_of(alone.labels, crown.window), there)
-    assert len(fronds_of(known, [])[1].polygons) == 0
+    assert len(fronds_of(known, [])[1].outlines) == 0
 
 
 def test_azimuths_are_from_true_north_on_a_transposed_grid():

@@ -16,6 +16,7 @@ from affine import Affine
 from survey.core.bands import RGB
 from survey.core.grid import LONLAT, Grid, reproject
 from survey.core.outlines import AnyOutlines
+from survey.core.rings import Rings
 from survey.core.units import Units
 from survey.engine.runner import open_runner
 from survey.engine.working_grid import to_world
@@ -174,7 +175,10 @@ def write_maps(survey, fronds, folder, part_rows=150):
     units = survey.units
     starts = range(0, max(len(units), 1), part_rows)
     unit_parts = (encode_units(UnitRows.of(units, slice(start, start + part_rows)), units.grid) for start in starts)
-    frond_parts = (encode_fronds(batch, units.grid) for batch in fronds)
+    frond_parts = (
+        encode_fronds(batch.drop(columns="geometry"), Rings.of(batch.geometry.to_numpy()), units.grid)
+        for batch in fronds
+    )
     write_project_files(survey, write_layers(survey, unit_parts, frond_parts, folder), Backdrops(), folder)
     write_report(folder / "report.html", survey, folder / "true_colour.tif")
 

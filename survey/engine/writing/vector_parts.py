@@ -42,10 +42,11 @@ def _encode_part(job: _Job, work: tuple[int, UnitRows | Palms]) -> Path | None:
     number, rows = work
     if isinstance(rows, UnitRows):
         part = encode_units(rows, job.grid)
-    elif job.fronds is not None and len(fronds := job.fronds.table(rows)):
-        part = encode_fronds(fronds, job.grid)
     else:
-        return None
+        assert job.fronds is not None
+        part = encode_fronds(*job.fronds.table(rows), job.grid)
+        if part.table.empty:
+            return None
     path = job.folder / f"part-{number}"
     with whole_file(path) as draft:
         draft.write_bytes(pickle.dumps(part, pickle.HIGHEST_PROTOCOL))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
+from survey.core.rings import Rings
 from survey.plants.crowns.outline import CrownPlan, Crowns, places_in
 from survey.plants.detection.centres import Centres
 from survey.plants.detection.plan import PlantPlan
@@ -21,7 +21,7 @@ class Fronds:
     plant: each frond's index among the plants. frond_id: from 1 in each plant, clockwise from north.
     azimuth_deg: from the palm's centre to the tip, clockwise from true north.
     length_m: as seen from above, within the palm's own crown.
-    polygons: x = col and y = row on the working grid.
+    outlines: x = col and y = row on the working grid.
     """
 
     labels: np.ndarray
@@ -29,7 +29,7 @@ class Fronds:
     frond_id: np.ndarray
     azimuth_deg: np.ndarray
     length_m: np.ndarray
-    polygons: np.ndarray
+    outlines: Rings
 
 
 def fronds_resolved(plan: PlantPlan, pixel_size_m: float) -> bool:
@@ -49,20 +49,13 @@ def find_fronds(centres: Centres, crowns: Crowns, crown_plan: CrownPlan) -> Fron
     north, east = crown_plan.directions(4)[1][:2]
     offsets = distances_m[:, :, None] * (np.sin(azimuths)[:, :, None] * east + np.cos(azimuths)[:, :, None] * north)
     corners = offsets + np.column_stack([centres.rows, centres.cols])[plant, None]
-    polygons = _polygons(corners[:, :, ::-1]) if len(corners) else np.empty(0, object)
+    outlines = Rings.through(corners[:, :, ::-1])
     # Rarely, a notch of the crown's outline cuts a frond in two.
-    whole = shapely.is_valid(polygons)
-    plant, azimuths, distances_m, polygons = plant[whole], azimuths[whole], distances_m[whole], polygons[whole]
+    whole = outlines.turns() != 0
+    plant, azimuths, distances_m, outlines = plant[whole], azimuths[whole], distances_m[whole], outlines[whole]
     labels = np.zeros(crowns.window.shape, np.int32)
     spans = np.empty((4 * crowns.window.height + 4, 3), np.int64)
     kernels.mark_fronds(places, plant, offsets[whole], spans, crowns.labels, labels)
     frond_id = np.arange(len(plant)) - np.searchsorted(plant, plant) + 1
     tip = kernels.CORNERS // 2
-    return Fronds(labels, plant, frond_id, np.degrees(azimuths[:, tip]) % 360, distances_m[:, tip], polygons)
-
-
-def _polygons(corners: np.ndarray) -> np.ndarray:
-    """From (fronds, CORNERS, 2) x and y, without the corners that a short frond repeats."""
-    is_new = (corners != np.roll(corners, 1, axis=1)).any(axis=2)
-    is_new[is_new.sum(axis=1) < 3] = True
-    return np.asarray(shapely.polygons(shapely.linearrings(corners[is_new], indices=np.nonzero(is_new)[0])))
+    return Fronds(labels, plant, frond_id, np.degrees(azimuths[:, tip]) % 360, distances_m[:, tip], outlines)
