@@ -87,7 +87,7 @@ def judge_flight(
         if model.reads == "neighbours":
             _refuse_if_unlike(now, baseline, model.source)
         elif baseline.flights and len(seen) >= _FEWEST_PLANTS:
-            gain = _undoing_drift(now, baseline)
+            gain = undoing_drift(now.spectrum, [flight.spectrum for flight in baseline.flights])
         # Undoing a drift must never undo an epidemic in silence.
         if gain is not None and baseline.unexplained_move(now, baseline.flights, seen.bands) > _SLIGHT_MOVE:
             change = change or Change(Extent.FIELD, is_typical)
@@ -160,9 +160,9 @@ def _look_in_model_bands(predictor: Predictor, look: HealthyLook) -> HealthyLook
     return look.model_copy(update={"spectrum": spectrum.tolist()})
 
 
-def _undoing_drift(now: HealthyLook, baseline: Baseline) -> np.ndarray | None:
-    """Factors that give the healthy plants the colour they had in training, unless they have it or are far from it."""
-    drift = min((np.subtract(now.spectrum, flight.spectrum) for flight in baseline.flights), key=np.ptp)
+def undoing_drift(now: list[float], trained: list[list[float]]) -> np.ndarray | None:
+    """Factors that give healthy plants a log spectrum of training, unless they have it or are far from it."""
+    drift = min((np.subtract(now, spectrum) for spectrum in trained), key=np.ptp)
     drift -= drift.mean()
     if np.ptp(drift) < _LEAST_DRIFT or drift.std() > _MOST_SHAPE / 2:
         return None

@@ -342,3 +342,19 @@ def test_a_seasons_score_sheet_gives_each_flight_its_round_and_each_plot_its_cur
 def test_a_refusal_speaks_of_plots(trial, tmp_path):
     with pytest.raises(InputError, match="no plot of this flight has that plot_id"):
         survey.run(trial, tmp_path / "out", labels=pd.DataFrame({"plot_id": ["X1"], "label": "rust"}))
+
+
+@pytest.mark.parametrize(("gains", "is_doubted"), [((0.92, 1, 1.08), False), ((1.08, 1, 0.92), True)])
+def test_white_balance_neither_cures_a_scored_trial_nor_gets_it_sprayed(gains, is_doubted, tmp_path):
+    flight = tmp_path / "flight"
+    survey.simulate(flight, crop="trial", plants=80, sensor="rgb", infected=0.5, scouted=0, pixel_size_m=0.1)
+    truth = gpd.read_file(flight / "truth/truth.gpkg")
+    scores = truth[["plot_id"]].assign(severity=(9 * truth["severity"]).round())
+    first = survey.run(flight, tmp_path / "first", labels=scores[:50])
+    with rasterio.open(flight / "ortho.tif", "r+") as mosaic:
+        relit = mosaic.read((1, 2, 3)) * np.reshape(gains, (3, 1, 1))
+        mosaic.write(relit.round().clip(0, 255).astype(np.uint8), (1, 2, 3))
+    second = survey.run(flight, tmp_path / "second", model=first.out / "model.survey")
+    assert (second.survey.grading.doubt is not None) == is_doubted
+    if not is_doubted:
+        assert second.plants["severity"].mean() == pytest.approx(scores["severity"].mean(), rel=0.2)

@@ -9,18 +9,23 @@ import pandas as pd
 from survey.core.errors import InputError
 from survey.core.notes import Notes
 from survey.core.severity import SEVERITY, SEVERITY_COLUMNS
+from survey.features.spectra import log_spectra
 from survey.field.labels.field_labels import FieldLabels
 from survey.field.labels.table import is_used
 from survey.field.scores import MODEL, SCOUT, Score, severity_score
 from survey.field.severity.nearby import FEWEST_SCORES, corrections
 from survey.field.store import MODEL_NAME, KeptModel
 from survey.field.this_flight import ThisFlight
+from survey.models.flight_verdicts import undoing_drift
 from survey.models.model import Model
+from survey.models.predictor import Predictor
 from survey.models.severity.fit import fit_severity, reads_pixels, shortfall
 from survey.models.severity.model import SeverityModel
+from survey.models.severity.scale import BEST_SHARE
 
 _MOST_AT_THE_TOP = 0.25
 _GRADE_DECIMALS = 1
+_FEWEST_FOR_A_DRIFT = 20
 _DOUBT = (
     "Even the best plants come out clearly worse than the best in training. The whole field may be worse, or the "
     f"light or camera may differ, so no treatment map was made. Score {FEWEST_SCORES} or more plants of to_scout.csv, "
@@ -93,14 +98,43 @@ def _scored(labels: FieldLabels) -> tuple[pd.DataFrame, pd.Series]:
     return rows, (rows["flight"] == labels.flight.facts.key) & (rows["plant"] >= 0)
 
 
-def severities(model: Model, flight: ThisFlight, source: str | Path, notes: Notes) -> tuple[pd.DataFrame, np.ndarray]:
+def severities(
+    model: SeverityModel, flight: ThisFlight, source: str | Path, notes: Notes, is_trained_here: bool = False
+) -> tuple[pd.DataFrame, np.ndarray]:
     """The model's own verdicts and readings. Refuses a model that doesn't suit the flight, in `source`'s name."""
     units = flight.units
     predictor = model.bind(units.bands, units.pixel_size_m, source)
     predictor.refuse_if_mostly_unfamiliar(units.spectra, source)
     notes.assume(*predictor.assumptions)
-    values = flight.pixels.classify(predictor) if model.needs_pixels else predictor.predict_means(units.spectra)
+    values = _readings(predictor, flight)
+    if not is_trained_here:
+        predictor, values = _in_light_of_training(model, predictor, flight, values)
     return predictor.verdicts(values, units.spectra), values[:, 0].astype(float)
+
+
+def _readings(predictor: Predictor, flight: ThisFlight) -> np.ndarray:
+    if predictor.model.needs_pixels:
+        return flight.pixels.classify(predictor)
+    return predictor.predict_means(flight.units.spectra)
+
+
+def _in_light_of_training(
+    model: SeverityModel, predictor: Predictor, flight: ThisFlight, values: np.ndarray
+) -> tuple[Predictor, np.ndarray]:
+    """No plant is healthier than healthy, so a drift that way is light. One the other way may be disease, and stays."""
+    trained = model.description.healthy_spectrum
+    if trained is None or len(values) < _FEWEST_FOR_A_DRIFT:
+        return predictor, values
+    relit, readings = predictor, values
+    # Other light also blurs which plants are the best, so they are chosen again.
+    for _ in range(2):
+        is_best = readings[:, 0] <= np.quantile(readings, BEST_SHARE) + model.rmse
+        best = np.median(log_spectra(predictor.in_model_bands(flight.units.spectra[is_best])), axis=0)
+        if (gain := undoing_drift(best.tolist(), [trained])) is None:
+            return predictor, values
+        relit = predictor.with_gain(gain)
+        readings = _readings(relit, flight)
+    return (relit, readings) if readings.mean() > values.mean() + model.rmse else (predictor, values)
 
 
 def _given(given: KeptModel, flight: ThisFlight, notes: Notes) -> Grading | None:
@@ -144,7 +178,7 @@ def _trained(labels: FieldLabels, recipe: str, notes: Notes) -> tuple[Grading | 
         notes.advise(f"The model trained on these scores maps nothing. {model.validation['verdict']}")
         return None, nothing
     try:
-        table, readings = severities(model, flight, MODEL_NAME, own_notes)
+        table, readings = severities(model, flight, MODEL_NAME, own_notes, is_trained_here=True)
     except InputError as error:
         notes.advise(f"A model of the field's scores can't map this flight: {error.cause}. Score more of its plants.")
         return None, nothing
@@ -193,5 +227,5 @@ def _with_scores(grading: Grading, flight: ThisFlight, today: pd.Series, errors:
         unfamiliar=grading.table["unfamiliar"] & ~is_scored,
         judged_by=np.where(is_scored, SCOUT, MODEL).astype(object),
     )
-    has_moved = len(own) > 0 and np.quantile(own, 0.1) > model.scale.mild + 2 * model.rmse
+    has_moved = len(own) > 0 and np.quantile(own, BEST_SHARE) > model.scale.mild + 2 * model.rmse
     return replace(grading, table=table, doubt=_DOUBT if has_moved and len(today) < FEWEST_SCORES else None)

@@ -13,6 +13,7 @@ from survey.core.notes import Notes
 from survey.core.settings import LabelSettings
 from survey.core.severity import severity_scores
 from survey.features.indices import indices, main_index
+from survey.features.spectra import log_spectra
 from survey.models.dataset import Dataset
 from survey.models.familiarity import Familiarity
 from survey.models.recipes import load_recipe
@@ -20,13 +21,15 @@ from survey.models.severity.agreement import agreement, agreement_with_limits, a
 from survey.models.severity.features import COLOURS, FOLIAGE, SPECTRUM, SPOTS, load_features
 from survey.models.severity.model import SeverityDescription, SeverityModel
 from survey.models.severity.ridge import Contest, Design
-from survey.models.severity.scale import Scale, limits
+from survey.models.severity.scale import BEST_SHARE, Scale, limits
 from survey.models.target import MIN_CLASS_SIZE
 from survey.models.training_set import Effort, TrainingSet
 from survey.models.validation.folds import assign_folds
 from survey.models.validation.metrics import rounded
 
 _RISES_WITH_GREENNESS = 0.5
+# Of the highest score. Some scales start at 1.
+_MOST_WHEN_WELL = 0.2
 # With more bands than this, going back to the pixels costs much and adds little to the spectrum.
 _MOST_BANDS_FOR_PIXELS = 10
 
@@ -69,6 +72,7 @@ def fit_severity(dataset: Dataset, recipe: str, notes: Notes) -> tuple[SeverityM
             "recipe": design.name,
             "classifier": design.estimator,
             "scale": Scale.learn(scores, held_out),
+            "healthy_spectrum": _healthy_spectrum(data, scores),
             "bands": data.bands,
             "pixel_size_m": data.pixel_size_m,
             "thinning": data.thinning,
@@ -81,6 +85,13 @@ def fit_severity(dataset: Dataset, recipe: str, notes: Notes) -> tuple[SeverityM
     by_sample = np.full(len(dataset.labels), np.nan)
     by_sample[data.rows] = held_out
     return SeverityModel(description, {"classifier": graph}), by_sample
+
+
+def _healthy_spectrum(data: TrainingSet, scores: np.ndarray) -> list[float] | None:
+    low = np.quantile(scores, BEST_SHARE)
+    if not data.outdoors or low > _MOST_WHEN_WELL * scores.max():
+        return None
+    return np.median(log_spectra(data.spectra[scores <= low]), axis=0).tolist()
 
 
 def _training_set(dataset: Dataset, notes: Notes) -> tuple[TrainingSet, np.ndarray]:

@@ -48,14 +48,19 @@ class _Validation(BaseModel):
 
 
 class SeverityDescription(Description):
+    """healthy_spectrum: the median log spectrum of the lowest scores, if those plants were outdoors and well."""
+
     target: Literal["severity"] = "severity"
     recipe: Literal["spectrum", "colours", "foliage", "spots"]
     scale: Scale
+    healthy_spectrum: list[float] | None = None
     classes: Classes = Field(default=Classes((SEVERITY,), (), ()), exclude=True)
     calibration: _Unchanged = Field(default=_Unchanged(1.0, (0.0,)), exclude=True)
 
     def target_agrees(self) -> bool:
         _Validation.model_validate(self.validation, strict=True)
+        if self.healthy_spectrum is not None and len(self.healthy_spectrum) != len(self.bands):
+            return False
         return self.classes == Classes((SEVERITY,), (), ())
 
 

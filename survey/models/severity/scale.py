@@ -9,6 +9,7 @@ from survey.core.severity import HIGHEST_SEVERITY
 from survey.models.validation.probability import Calibration, calibrate
 
 COVERAGE = 0.9
+BEST_SHARE = 0.1
 # Scores above this are taken for percentages.
 _HIGHEST_GRADE = 10
 _KNOTS = 9
@@ -67,7 +68,7 @@ class Scale(BaseModel):
             floor=floor,
             ceiling=ceiling,
             reaches=(ratios[rank - 1] * usual).tolist(),
-            mild=np.quantile(held_out, 0.1),
+            mild=np.quantile(held_out, BEST_SHARE),
             grading=grading,
         )
 
