@@ -31,6 +31,10 @@ def moved(xy: np.ndarray, transform: Affine) -> np.ndarray:
     return xy @ [[transform.a, transform.d], [transform.b, transform.e]] + (transform.c, transform.f)
 
 
+def moved_shapes(shapes: Shapes, transform: Affine) -> Shapes:
+    return shapely.transform(shapes, lambda xy: moved(xy, transform))
+
+
 def repaired(shapes: Shapes) -> Shapes:
     """Valid polygons that cover the same ground."""
     return shapely.make_valid(shapes, method="structure", keep_collapsed=False)

@@ -14,7 +14,7 @@ from survey.core.grid import LONLAT, Grid, Window, reproject
 from survey.core.notes import Notes, listed
 from survey.core.outlines import AnyOutlines
 from survey.core.settings import Settings
-from survey.core.shapes import area_m2, block_names, moved, world_to_metres
+from survey.core.shapes import area_m2, block_names, moved_shapes, world_to_metres
 from survey.core.units import Units, living_cover
 from survey.engine.area_tiles import PARTS_ACROSS, AreaJob, TileAreas, measure_area_tile
 from survey.engine.crops import NO_PLANT, TilePixels
@@ -162,7 +162,7 @@ def _measure(
     job: AreaJob, shapes: np.ndarray, places: np.ndarray | None, settings: Settings, runner: Runner
 ) -> _Measured:
     grid = job.working.grid
-    in_pixels = shapely.transform(shapes, lambda xy: moved(xy, ~grid.transform))
+    in_pixels = moved_shapes(shapes, ~grid.transform)
     on_grid = np.flatnonzero(shapely.intersects(shapely.box(0.5, 0.5, grid.width - 0.5, grid.height - 0.5), in_pixels))
     middles = shapely.bounds(in_pixels[on_grid]).reshape(-1, 2, 2).mean(axis=1)[:, ::-1]
     shape = tile_shape(job.working, settings.tile_size, job.working.is_in_lines)
@@ -249,11 +249,11 @@ def _cut_to(shapes: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _inside_margin(shapes: np.ndarray, grid: Grid) -> np.ndarray:
     """Each plot less its margin, and less any ground that it shares with a smaller plot."""
     to_metres = world_to_metres(grid)
-    in_metres = shapely.transform(shapes, lambda xy: moved(xy, to_metres))
+    in_metres = moved_shapes(shapes, to_metres)
     widths_m = 2 * shapely.length(shapely.maximum_inscribed_circle(in_metres))
     inner = shapely.buffer(in_metres, -np.minimum(PLOT_MARGIN * widths_m, MAX_PLOT_MARGIN_M), join_style="mitre")
     rank, whole = np.argsort(np.argsort(shapely.area(inner), kind="stable")), inner.copy()
     for plot, other in shapely.STRtree(whole).query(whole, "intersects").T:
         if rank[other] < rank[plot]:
             inner[plot] -= whole[other]
-    return shapely.transform(inner, lambda xy: moved(xy, ~to_metres))
+    return moved_shapes(inner, ~to_metres)

@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 
 from survey.core.bands import NAMED_BANDS_NM, Bands
 from survey.core.grid import Grid, Window, reproject
+from survey.core.shapes import moved_shapes
 from survey.engine.runner import Runner
 from survey.engine.tile_store import TileStore
 from survey.features.spectra import log_spectra
@@ -152,7 +153,7 @@ class Overview:
         shapes = rasterio.features.shapes(valid, valid > 0, transform=Affine.scale(self.stride))
         outline = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in shapes])
         outline = shapely.make_valid(outline.simplify(self.stride)) & shapely.box(0, 0, grid.width, grid.height)
-        return to_world(shapely.buffer(outline, 0), grid)
+        return moved_shapes(shapely.buffer(outline, 0), grid.transform)
 
     def open_ground(self, plants: Centres, working: WorkingScene) -> dict[str, float] | None:
         """The geometric mean of each named band well clear of every crown; None under a closed canopy."""
@@ -177,11 +178,6 @@ class Overview:
         labels = rasterio.features.rasterize(numbered, self.valid.shape, transform=transform, dtype="int32")[self.valid]
         planes = [*(plane[self.valid] for plane in self.values), None]
         return means(np.column_stack([np.bincount(labels, plane, len(areas) + 1)[1:] for plane in planes]))
-
-
-def to_world(geometry: np.ndarray | shapely.Geometry, grid: Grid) -> np.ndarray | shapely.Geometry:
-    """From x = column and y = row to the grid's CRS."""
-    return shapely.transform(geometry, lambda xy: np.column_stack(grid.to_world(xy[:, 1], xy[:, 0])))
 
 
 def fill(working: WorkingScene, runner: Runner) -> Overview:

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from survey.core.grid import Grid
-from survey.core.shapes import moved, overlap, polygons_of, world_to_metres
+from survey.core.shapes import moved_shapes, overlap, polygons_of, world_to_metres
 
 # A strip of just the machine's width must survive rounding.
 _SLACK_M = 0.005
@@ -21,7 +21,7 @@ def widened(
     Only where `within` is itself narrower can the result be.
     """
     to_metres = world_to_metres(grid)
-    shapes, within = (shapely.transform(each, lambda xy: moved(xy, to_metres)) for each in (shapes, within))
+    shapes, within = (moved_shapes(each, to_metres) for each in (shapes, within))
     # Growing each by a hair first joins those that rounding has parted.
     zone = overlap(_grown(shapely.union_all(_grown(shapes, _SLACK_M / 5)), buffer_m), within)
     for growth in _GROWTHS if width_m else ():
@@ -34,7 +34,7 @@ def widened(
         if narrow.is_empty and not len(slivers):
             break
         zone = overlap(zone | _grown(narrow, growth * width_m), within)
-    return shapely.make_valid(shapely.transform(zone, lambda xy: moved(xy, ~to_metres)))
+    return shapely.make_valid(moved_shapes(zone, ~to_metres))
 
 
 def _narrow_parts(zone: shapely.Geometry, width_m: float) -> shapely.Geometry:

@@ -5,7 +5,7 @@ import pytest
 import shapely
 from made_survey import make_survey, with_units
 
-from survey.engine.working_grid import to_world
+from survey.core.shapes import moved_shapes
 from survey.field.totals.hot_spots import find_hot_spots
 from survey.field.totals.incidence import HeldOutCalls, incidence
 
@@ -39,7 +39,9 @@ def test_plots_that_are_empty_unflown_split_or_smaller_than_a_crown():
     }
     shapes = shapely.box(*np.array([*boxes.values(), (23.5, 0, 24.5, 9)]).T)
     plots = gpd.GeoDataFrame(
-        {"block": [*boxes, "bare"]}, geometry=to_world(shapes, survey.units.grid), crs=survey.units.grid.crs
+        {"block": [*boxes, "bare"]},
+        geometry=moved_shapes(shapes, survey.units.grid.transform),
+        crs=survey.units.grid.crs,
     )
     blocks = sums(
         with_units(

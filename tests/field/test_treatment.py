@@ -8,7 +8,7 @@ from made_survey import crowns_of, make_survey, with_units, write_all
 
 from survey.core.errors import InputError
 from survey.core.settings import TreatmentSettings
-from survey.engine.working_grid import to_world
+from survey.core.shapes import moved_shapes
 from survey.field import treatment
 from survey.field.treatment import prescribe
 
@@ -54,7 +54,7 @@ def test_a_field_cut_into_pieces_has_the_same_zones(monkeypatch):
 
 def test_a_hole_in_the_boundary_is_never_sprayed_and_has_an_explicit_zero():
     survey = make_survey()
-    pond = to_world(shapely.box(10, 10, 30, 30), survey.units.grid)
+    pond = moved_shapes(shapely.box(10, 10, 30, 30), survey.units.grid.transform)
     (plan,) = with_units(
         survey, blocks=survey.units.blocks.set_geometry(survey.units.blocks.difference(pond))
     ).prescriptions

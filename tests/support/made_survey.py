@@ -17,9 +17,9 @@ from survey.core.bands import RGB
 from survey.core.grid import LONLAT, Grid, reproject
 from survey.core.outlines import AnyOutlines
 from survey.core.rings import Rings
+from survey.core.shapes import moved_shapes
 from survey.core.units import Units
 from survey.engine.runner import open_runner
-from survey.engine.working_grid import to_world
 from survey.engine.writing.pyramids import Raster, encode_rasters
 from survey.field.survey import Survey
 from survey.outputs import geotiff
@@ -86,16 +86,16 @@ def make_survey(side=20, place=UTM, model=True, vertices=16):
     halves = shapely.box([0, grid.width / 2], 0, [grid.width / 2, grid.width], grid.height)
     units = Units(
         table=plants,
-        outlines=AnyOutlines(to_world(crowns, grid)),
+        outlines=AnyOutlines(moved_shapes(crowns, grid.transform)),
         spectra=np.empty((len(plants), 3)),
         bands=RGB,
         grid=grid,
         pixel_size_m=grid.mean_pixel_size_m,
         crop="palm",
         plant_size_m=size_m,
-        flown=to_world(shapely.box(0, 0, grid.width, grid.height), grid),
-        blocks=gpd.GeoDataFrame({"block": ["west", "east"]}, geometry=to_world(halves, grid), crs=crs),
-        gaps=gpd.GeoDataFrame(gaps, geometry=to_world(shapely.points(places[is_gap]), grid), crs=crs),
+        flown=moved_shapes(shapely.box(0, 0, grid.width, grid.height), grid.transform),
+        blocks=gpd.GeoDataFrame({"block": ["west", "east"]}, geometry=moved_shapes(halves, grid.transform), crs=crs),
+        gaps=gpd.GeoDataFrame(gaps, geometry=moved_shapes(shapely.points(places[is_gap]), grid.transform), crs=crs),
     )
     stops = plants.dropna(subset="scout_reason")
     return Survey("north estate", "r1", datetime.date(2027, 1, 14), units, stops, model=made_model() if model else None)

@@ -16,7 +16,7 @@ from reportlab.pdfgen.canvas import FILL_EVEN_ODD, Canvas
 
 from survey.core.grid import LONLAT, reproject
 from survey.core.notes import reworded
-from survey.core.shapes import moved, polygons_of
+from survey.core.shapes import moved, moved_shapes, polygons_of
 from survey.outputs.exports.lettering import INK, Pen
 from survey.outputs.exports.mapped import Mapped
 from survey.outputs.exports.marked_plants import Mark
@@ -199,7 +199,7 @@ def _outline(canvas: Canvas, shape: shapely.Geometry, colour: str, width: float)
 
 
 def _on_page(shape: shapely.Geometry, sheet: Sheet) -> shapely.Geometry:
-    return shapely.transform(shape, lambda xy: moved(xy, sheet.to_page)).simplify(0.05 * mm)
+    return moved_shapes(shape, sheet.to_page).simplify(0.05 * mm)
 
 
 def _path(canvas: Canvas, shapes: shapely.Geometry | np.ndarray) -> object:

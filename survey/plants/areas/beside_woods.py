@@ -7,7 +7,7 @@ import shapely
 from affine import Affine
 
 from survey.core.grid import Window
-from survey.core.shapes import moved
+from survey.core.shapes import moved_shapes
 from survey.plants.areas.leaves import find_leaves
 from survey.plants.detection.centres import Centres
 from survey.plants.planting.pattern import read_pattern
@@ -59,7 +59,7 @@ def field_beside(
     is_field = valid & (radii_from(is_large) <= _CLEAR_RADII - _HIDDEN_RADII)
     shapes = rasterio.features.shapes(is_field.view(np.uint8), is_field, transform=Affine.scale(stride))
     field = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in shapes]).simplify(stride).buffer(0)
-    return shapely.transform(field, lambda xy: moved(xy, scene.grid.transform))
+    return moved_shapes(field, scene.grid.transform)
 
 
 def _share_in_rows(xy_m: np.ndarray) -> float:

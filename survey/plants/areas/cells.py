@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, Grid, reproject, utm_crs
-from survey.core.shapes import moved, polygons_of
+from survey.core.shapes import moved_shapes, polygons_of
 
 _SIZES_M = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
 # Small fields get finer cells than a sprayer needs, while that costs little.
@@ -48,7 +48,7 @@ class Lattice:
 
     def cells(self, ground: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
         """Those on `ground`, from the north-west: (cells, 2) places east and north, and outlines cut to it."""
-        ground = shapely.transform(ground, lambda xy: moved(xy, self.from_world))
+        ground = moved_shapes(ground, self.from_world)
         if ground.area > MAX_CELLS:
             cause = f"cells of {self.size_m:g} m would be more than the limit of {MAX_CELLS:,}"
             raise InputError("--cell-size", cause, "Give a larger size.")
@@ -67,7 +67,7 @@ class Lattice:
         return corners[is_kept], self.to_world(shapes[is_kept])
 
     def to_world(self, shapes: np.ndarray) -> np.ndarray:
-        return shapely.transform(shapes, lambda xy: moved(xy, ~self.from_world))
+        return moved_shapes(shapes, ~self.from_world)
 
     def names(self, places: np.ndarray) -> list[str]:
         return [f"C{self.size_m:g}_{east}_{north}" for east, north in places.tolist()]
