@@ -1,8 +1,9 @@
 """Disease maps on five real oil palm blocks, each left out in turn. Figures are average precision or counts.
 
-python benchmarks/disease.py [--data FOLDER] [left-out] [sheet] [light] [half-sick] [published]
+python benchmarks/disease.py [--data FOLDER] [left-out] [sheet] [light] [half-sick] [published] [train]
 """
 
+import shutil
 import sys
 import tempfile
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import cv2
+import harness
 import numpy as np
 import rasterio
 from affine import Affine
@@ -21,6 +23,7 @@ from survey.core.grid import reproject
 from survey.core.notes import Notes
 from survey.core.settings import LabelSettings, Settings
 from survey.field.corrections.apply import Corrector
+from survey.field.scores import is_unfamiliar
 from survey.field.store import CARRIED_MODEL_NAME, KeptModel
 from survey.field.this_flight import ThisFlight
 from survey.field.update import FieldInputs, update_field
@@ -101,6 +104,11 @@ def shipped_without(data, name):
     return as_shipped(model_without(data, name))
 
 
+def expected_sick(survey):
+    """As the report counts them, without the unfamiliar."""
+    return survey.plants["disease_probability"][~is_unfamiliar(survey.plants)].sum()
+
+
 def print_scores(title, scores):
     print_row(title, *(f"{score:.2f}" for score in scores), f"{np.nanmean(scores):.2f}")
 
@@ -117,7 +125,7 @@ def left_out(data):
         maps = [block(data, name).mapped(FieldInputs(), model(data, name)) for name in BLOCKS]
         probabilities = [survey.plants["disease_probability"] for survey in maps]
         print_scores(title, list(map(Block.precision, blocks, probabilities)))
-        print_counts("  expected sick", [probability.sum() for probability in probabilities])
+        print_counts("  expected sick", list(map(expected_sick, maps)))
         print_counts("  whole field doubted", [survey.doubt is not None for survey in maps])
     print_counts("marked sick", [one.is_sick.sum() + one.unfound for one in blocks])
 
@@ -136,7 +144,7 @@ def sheet(data):
             is_left = ~first.plants["plant_id"].isin(visits["plant_id"]).to_numpy()
             before.append(one.precision(first.scores[0].values(first.plants), is_left))
             after.append(one.precision(second.scores[0].values(second.plants), is_left))
-            expected.append(second.plants["disease_probability"].sum())
+            expected.append(expected_sick(second))
             sick.append((visits["label"] != "healthy").sum())
         print_scores(title, after)
         print_scores("  before the sheet", before)
@@ -185,7 +193,11 @@ def half_sick(data):
         for title, survey in maps.items():
             probability = survey.plants["disease_probability"]
             is_flagged = probability >= 0.5
-            counts = f"{is_flagged[one.is_sick].mean():.0%}", is_flagged[~one.is_sick].sum(), round(probability.sum())
+            counts = (
+                f"{is_flagged[one.is_sick].mean():.0%}",
+                is_flagged[~one.is_sick].sum(),
+                round(expected_sick(survey)),
+            )
             print_row(f"{name}, {layout}", title, one.is_sick.sum(), *counts, survey.doubt is not None)
 
 
@@ -242,7 +254,27 @@ def published(data):
         print_scores(recipe, scores)
 
 
-PARTS = {"left-out": left_out, "sheet": sheet, "light": light, "half-sick": half_sick, "published": published}
+def train(data):
+    """The command itself, from the mosaics, with every palm labelled."""
+    with tempfile.TemporaryDirectory() as folder:
+        flights = [Path(folder) / name for name in BLOCKS]
+        for flight in flights:
+            one = block(data, flight.name)
+            shutil.copytree(data / "flights" / flight.name, flight)
+            places = one.this.units.table[["lon", "lat"]]
+            places.assign(label=one.labels["label"]).to_csv(flight / "scouting.csv", index=False)
+        timing = harness.survey("train", *flights, "--out", Path(folder) / "model.survey")
+    print(f"{timing.output}survey train: {timing.seconds:.0f} s, {timing.cpu_seconds:.0f} CPU s")
+
+
+PARTS = {
+    "left-out": left_out,
+    "sheet": sheet,
+    "light": light,
+    "half-sick": half_sick,
+    "published": published,
+    "train": train,
+}
 
 
 if __name__ == "__main__":
