@@ -61,6 +61,7 @@ class _Measured:
     @property
     def columns(self) -> dict[str, np.ndarray]:
         covers = {"canopy_cover": self.cover, "dry_cover": self.dry_cover}
+        covers = {name: np.where(self.has_spectrum, cover, np.nan) for name, cover in covers.items()}
         return covers | ({} if self.job.surface is None else {"height_m": self.heights_m})
 
     @property
@@ -108,7 +109,7 @@ def measure_cells(
         if alleys is not None:
             rows = _round_the_rows(lattice, places[kept], measured.leaf_pixels[kept] / measured.pixels[kept].clip(1))
             table.loc[kept, "geometry"] = _cut_to(shapes[kept], rows)
-        blocks = ground.blocks.assign(canopy_cover=ground.blocks["block"].map(cover_by_block))
+        blocks = ground.blocks.join(cover_by_block, on="block")
         units = _units(table[kept], measured.spectra[kept], ground, blocks, size_m, None)
     return units, _pixels(units, measured, kept, ground, runner, scratch)
 
@@ -146,7 +147,7 @@ def measure_plots(
         seen = measured.pixels.sum(axis=1) / np.maximum(area_m2(inner, grid) / job.working.grid.mean_pixel_size_m**2, 1)
         table = pd.DataFrame({"plant_id": names, "geometry": shapes, "in_view": np.minimum(seen, 1), "block": names})
         table = table.assign(**measured.columns)
-        blocks = ground.blocks.assign(canopy_cover=table["canopy_cover"])
+        blocks = ground.blocks.assign(canopy_cover=table["canopy_cover"], dry_cover=table["dry_cover"])
         units = _units(table[kept], measured.spectra[kept], ground, blocks, size_m, plots.columns[kept])
     return units, _pixels(units, measured, kept, ground, runner, scratch)
 
@@ -227,10 +228,10 @@ def _pixels(
     return TilePixels(units, seeds, rows_by_tile, ground.overview, measured.job, runner, scratch)
 
 
-def _cover_by_block(block: pd.Series, measured: _Measured, kept: np.ndarray) -> pd.Series:
-    counts = pd.DataFrame({"leaves": measured.leaf_pixels.sum(axis=1) * kept, "all": measured.pixels.sum(axis=1)})
-    sums = counts.groupby(block).sum()
-    return sums["leaves"] / sums["all"]
+def _cover_by_block(block: pd.Series, measured: _Measured, kept: np.ndarray) -> pd.DataFrame:
+    counts = {"canopy_cover": measured.leaf_pixels.sum(axis=1) * kept, "dry_cover": measured.dry_pixels * kept}
+    sums = pd.DataFrame(counts | {"all": measured.pixels.sum(axis=1)}).groupby(block).sum()
+    return sums[list(counts)].div(sums["all"], axis=0)
 
 
 def _round_the_rows(lattice: Lattice, places: np.ndarray, part_cover: np.ndarray) -> np.ndarray:

@@ -278,6 +278,17 @@ def test_real_vines_are_mapped_without_their_alleys(real_data, tmp_path):
     assert 0.15 < result.survey.totals["canopy_cover"] < 0.3
 
 
+def test_cover_follows_a_real_trial_as_it_ripens(real_data, tmp_path):
+    folder, out = real_data / "mosaics/pynomic_lamberton", None
+    for mosaic in sorted(folder.glob("*.tif")):
+        out = survey.run(
+            mosaic, tmp_path / mosaic.stem, boundary=folder / "Labmert_test_grid.geojson", previous=out
+        ).out
+    cover, dry = pd.read_csv(out / "history.csv").groupby("date")[["canopy_cover", "dry_cover"]].mean().to_numpy().T
+    assert 0.9 > cover[0] > cover[1] > cover[2] > 0.3
+    assert dry[0] < 0.05 and dry[2] > 0.6 * cover[2]
+
+
 def test_a_trial_keeps_its_plots_and_is_scored_over_time(trial, tmp_path):
     truth = gpd.read_file(trial / "truth/truth.gpkg")
     scores = pd.DataFrame({"plot_id": truth["plot_id"], "severity": 100 * truth["severity"]})

@@ -52,6 +52,7 @@ def sum_blocks(units: Units, calls: HeldOutCalls | None, changes: pd.DataFrame |
         "gap_share": gap_count / np.where(plant_count + gap_count > 0, plant_count + gap_count, np.nan),
         "plants_per_ha": plant_count / seen_m2 * M2_PER_HECTARE,
         "canopy_cover": cover,
+        **({"dry_cover": blocks["dry_cover"].to_numpy()} if "dry_cover" in blocks else {}),
         "unusual": count(plants["block"][ANOMALY.is_suspect(plants)]),
         "confirmed": count(plants["block"][plants["confirmed"]]),
     }

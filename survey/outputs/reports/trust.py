@@ -8,7 +8,7 @@ from survey.models.severity.model import SeverityModel
 
 # The least that both the catch rate and the all-clear rate must reach, at the low end of their intervals.
 _VERDICTS = (
-    (0.85, "Reliable on the ground it was tested on. Still look at a plant before you fell it."),
+    (0.85, "Reliable on the ground it was tested on. Still look at a plant before you act on it."),
     (0.65, "A good guide to where to go, but check flagged plants on foot before you act on them."),
     (0.0, "Only a rough guide so far. Check every flagged plant on foot before you act on it, and label more plants."),
 )
