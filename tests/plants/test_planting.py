@@ -191,6 +191,16 @@ def test_holes_among_palms_in_no_order_are_gaps_where_the_ground_shows(palms, gr
     assert fewest <= len(gaps) <= 9 and KDTree(holes).query(positions(gaps))[0].max() < within_m
 
 
+@pytest.mark.parametrize(("length_m", "gaps"), [(0, 1), (11, 0)])
+def test_a_smooth_road_that_shows_on_one_side_only_is_no_gap(palms, length_m, gaps):
+    felled = KDTree(palms).query((75, 75))[1]
+    standing, hole = np.delete(palms, felled, 0), palms[felled]
+    ends = hole + length_m * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(0, 6.3, 0.1)])
+    road = shapely.linestrings([hole, ends[KDTree(standing).query(ends)[0].argmax()]])
+    colours = canopy_with(road.buffer(2.5) | shapely.points(hole).buffer(4), SOIL)
+    assert len(read(standing, "palm", 9, shapely.box(0, 0, 150, 150), colours=colours)[1]) == gaps
+
+
 def test_a_winding_road_that_fronds_half_hide_has_no_gaps(palms):
     east = np.arange(0, 151, 3)
     road = shapely.linestrings(east, 75 + 12 * np.sin(east / 22))

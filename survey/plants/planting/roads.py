@@ -19,6 +19,9 @@ _BEND, _MOST_KINK = 0.6, 6
 _CLEAR_ROAD, _CLEAR_LANE, _CLEAR_UNDER_FRONDS = 0.2, 0.15, 0.415
 # In SPREADS.
 _EVEN = 0.7
+# In steps, and in logarithms of brightness: how much paler than the crowns a made road is, and its coarsest grain.
+_SPOKES = _WAYS[::2, None] * np.arange(0.15, 1.2, 0.05)
+_PALE, _GRAIN = 0.6, 0.08
 
 
 def on_roads_or_water(found: Vacancies, pattern: Pattern, crop: str, colours: Colours) -> np.ndarray:
@@ -47,6 +50,8 @@ def on_roads_or_water(found: Vacancies, pattern: Pattern, crop: str, colours: Co
     is_road[holes] = _is_road_under_fronds(found[holes], own[:, holes], crown[:, holes], rays[:, holes], colours)
     # Under a closed canopy with no rows, even and bare ground is soil more often than water.
     is_road[holes] |= (is_water & (found.row != NO_ROW))[holes]
+    pale = holes[(road[2] - crown[2])[holes] > _PALE]
+    is_road[pale] |= _is_worn_smooth(found[pale], road[:, pale], crown[:, pale], colours)
     is_yard = is_bare & (found.row == NO_ROW) & (_share(openness, 0.8, 1.6) > 0.6)
     return is_road | is_yard
 
@@ -75,6 +80,16 @@ def _is_road_under_fronds(
     patchiness = np.sqrt(mean_seen((brightness - mean_seen(brightness)[:, None]) ** 2))
     line = _line_beyond_chance(_openness(rays, ground, crown), np.ones(len(_WAYS), bool), 0.3, 2)
     return line + 0.15 * (ground[2] - crown[2]).clip(0) + 0.6 * patchiness > _CLEAR_UNDER_FRONDS
+
+
+def _is_worn_smooth(found: Vacancies, ground: np.ndarray, crown: np.ndarray, colours: Colours) -> np.ndarray:
+    """Whether smooth, open ground runs from each place to well beyond it. Fronds may hide the road's other arm."""
+    looks = looks_at(colours, found.places[:, None] + found.step_m[:, None] * _SPOKES.ravel())
+    shape = len(found.places), *_SPOKES.shape
+    smoothness = np.clip(2 - 2 * abs(np.diff(looks[2].reshape(shape))) / _GRAIN, 0, 1)
+    is_worn = np.nan_to_num(smoothness * _openness(looks, ground, crown).reshape(shape)[..., 1:])
+    within, beyond = (half.mean(axis=2) for half in np.array_split(is_worn, 2, axis=2))
+    return np.minimum(within, beyond).max(axis=1) > 0.7
 
 
 def _is_water(middles: np.ndarray, crown: np.ndarray, beside_plants: np.ndarray, rays: np.ndarray) -> np.ndarray:
