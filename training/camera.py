@@ -16,16 +16,18 @@ def photographed(scene: Marked, random: Random, side: int) -> Marked:
     # The real flights are small tiles with gaps between. Their edges must not tell them from the drawn fields.
     corners = random.integers(len(scene.valid) - side + 1, size=(3, 2)).tolist()
     corner = max(corners, key=lambda top_left: scene.valid[top_left[0] :, top_left[1] :][:side, :side].sum())
-    row, col = np.add(corner, side // 2)
+    # Nor must the blur of their resampling.
+    row, col = np.add(corner, side // 2) + random.uniform(-0.5, 0.5, 2) * (random.random() < 0.4)
     view = scene.warped(similarity(row, col, 1, random.integers(4) * np.pi / 2, random.random() < 0.5, side), side)
     mean_colour = np.array(cv2.mean(scene.colour, scene.valid.view(np.uint8))[:3]) + 0.01
     if random.random() < 0.2:
         gamma = log_uniform(random, 0.7, 2.0)
         view, mean_colour = replace(view, colour=cv2.pow(np.maximum(view.colour, 0), gamma)), mean_colour**gamma
     mixing, haze = _colour_mixing(random), random.uniform(-0.2, 0.5) * mean_colour.mean() * (random.random() < 0.6)
-    colour = cv2.transform(view.colour, np.column_stack([mixing, np.full(3, haze)]))
+    haze = haze * random.lognormal(0, 0.2, 3)
+    colour = cv2.transform(view.colour, np.column_stack([mixing, haze]))
     mean_colour = np.maximum(mixing @ mean_colour + haze, 0.02)
-    colour = _degraded(_clouded(colour, random), random, float(mean_colour.mean()))
+    colour = _degraded(_clouded(_stretched(colour, random), random), random, float(mean_colour.mean()))
     # The flight's mean colour is not this scene's.
     levels = colour_levels(mean_colour, random.uniform(0.2, 1)) * np.exp(
         random.normal(0, 0.17) + random.normal(0, 0.03, 3)
@@ -48,6 +50,15 @@ def _colour_mixing(random: Random) -> np.ndarray:
     elif chance < 0.1:
         mixing = np.array([[1, 0, 0], [-0.8, 1.8, 0], [1, 0, 0]]) @ mixing  # Infrared stands in for green.
     return mixing
+
+
+def _stretched(colour: np.ndarray, random: Random) -> np.ndarray:
+    """Now and then with more local contrast, and with the palest ground burnt out to white."""
+    if random.random() > 0.2:
+        return colour
+    gain = random.uniform(0, 0.7)
+    colour = cv2.addWeighted(colour, 1 + gain, cv2.GaussianBlur(colour, (0, 0), random.uniform(1.5, 5)), -gain, 0)
+    return np.minimum(colour, np.quantile(colour[::4, ::4], random.uniform(0.88, 1)).astype(np.float32))
 
 
 def _clouded(colour: np.ndarray, random: Random) -> np.ndarray:

@@ -43,6 +43,24 @@ def _open_ground(flight: Marked, clear_px: float, side: int, cols: int) -> list[
     return squares
 
 
+def _tiles(flight: Marked, least_cover: float, most_cover: float) -> list[Marked]:
+    """Those of the tiles that a flight is pasted from, of which marked crowns cover such a share."""
+    tiles = []
+    boxes = cv2.connectedComponentsWithStats(flight.valid.view(np.uint8))[2]
+    for col, row, width, height, _ in boxes[1:]:
+        marks = flight.marks.copy()
+        marks["row"] -= row
+        marks["col"] -= col
+        marks = marks[(abs(marks["row"] - height / 2) < height / 2) & (abs(marks["col"] - width / 2) < width / 2)]
+        crowns = np.zeros((height, width), np.uint8)
+        for mark in marks:
+            cv2.circle(crowns, (int(mark["col"]), int(mark["row"])), int(mark["radius"]), 1, cv2.FILLED)
+        if least_cover <= crowns.mean() <= most_cover:
+            box = np.s_[row : row + height, col : col + width]
+            tiles.append(Marked(flight.colour[box].copy(), flight.valid[box].copy(), flight.judged[box].copy(), marks))
+    return tiles
+
+
 class RealFlights:
     def __init__(self, path: Path) -> None:
         pack = np.load(path)
@@ -67,6 +85,10 @@ class RealFlights:
             *_open_ground(self.savanna, 50, 110, len(self.savanna.valid)),
             *_open_ground(self.forest, 40, 90, len(self.forest.valid)),
         ]
+        self.undergrowth = [square for stand in self.larch for square in _open_ground(stand, 25, 80, len(stand.valid))]
+        self.canopies = _tiles(self.forest, 0.52, 1)
+        self.clearings = [*_tiles(self.forest, 0, 0.15), *_tiles(self.savanna, 0, 0.07)]
+        self.open_woods = _tiles(self.forest, 0.1, 0.38)
 
     def trees(self, random: np.random.Generator) -> Marked:
         return [self.forest, self.forest, self.savanna, *self.larch][random.integers(6)]
@@ -90,13 +112,25 @@ class RealFlights:
         pattern[cv2.erode(view.valid.view(np.uint8), np.ones((13, 13), np.uint8)) == 0] = 1
         return pattern
 
+    def boughs_pattern(self, random: np.random.Generator, side: int, bough_px: float) -> np.ndarray:
+        """Real canopy with its sunlit boughs and the clefts between them, (side, side, 3) about a mean of 1."""
+        tile = self.canopies[random.integers(len(self.canopies))]
+        zoom = bough_px / np.median(tile.marks["radius"])
+        method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+        colour = cv2.resize(tile.colour[2:-2, 2:-2], None, fx=zoom, fy=zoom, interpolation=method) + np.float32(5)
+        matrix = similarity(*random.uniform(0, len(colour), 2), 1, random.integers(4) * np.pi / 2, False, side)
+        colour = cv2.warpAffine(colour, matrix, (side, side), flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP)
+        # Soil shows between the real crowns, and must not lend its hue to a drawn one.
+        muting = 0.35 * np.eye(3) + 0.65 / 3
+        return cv2.pow(cv2.transform(colour / np.float32(cv2.mean(colour)[:3]), muting), random.uniform(0.5, 1.3))
+
     def ground_pattern(self, random: np.random.Generator, side: int) -> np.ndarray:
         """Real ground without a tree, (side, side, 3) about a mean of 1."""
-        squares = self.open_ground if random.random() < 0.5 else self.dry_ground
+        squares = (self.open_ground, self.dry_ground, self.undergrowth)[random.choice(3, p=[0.35, 0.45, 0.2])]
         square = squares[random.integers(len(squares))].astype(np.float32) + 10
         square = cv2.pow(square / square.mean(axis=(0, 1)), random.uniform(0.6, 1.6))
         middle = len(square) / 2
-        matrix = similarity(middle, middle, random.uniform(0.7, 2.2), random.uniform(0, 7), False, side)
+        matrix = similarity(middle, middle, 0.55 * 3.5 ** random.random(), random.uniform(0, 7), False, side)
         return cv2.warpAffine(square, matrix, (side, side), borderMode=cv2.BORDER_REFLECT)
 
     def palmless(self, random: np.random.Generator, side: int) -> np.ndarray:

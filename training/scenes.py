@@ -23,17 +23,19 @@ SHARES = {
     "coconuts": (11, 1, 0),
     "estate": (10, 1, 0),
     "village": (4, 3, 0),
-    "larch": (2, 12, 0),
-    "forest": (2, 11, 0),
-    "savanna": (1, 8, 0),
+    "larch": (2, 13, 0),
+    "forest": (2, 10, 0),
+    "open_wood": (0, 4, 0),
+    "savanna": (1, 9, 0),
+    "planted_clearing": (0, 14, 0),
     "plantation": (14, 1, 0),
-    "orchard": (2, 15, 2),
+    "orchard": (2, 8, 2),
     "woodland": (1, 1, 0),
     "sunlit_palms": (14, 1, 0),
-    "sunlit_orchard": (4, 17, 1),
-    "open_orchard": (0, 14, 0),
-    "low_sun": (2, 14, 0),
-    "town": (3, 7, 0),
+    "sunlit_orchard": (4, 14, 1),
+    "open_orchard": (0, 11, 0),
+    "low_sun": (2, 20, 0),
+    "town": (3, 9, 0),
     "plain_shapes": (11, 4, 7),
     "simulated_crowns": (4, 3, 0),
     "simulated_rows": (0, 0, 7),
@@ -83,6 +85,10 @@ class Scenes(SownScenes):
 
     def forest(self) -> Marked:
         return self._real_trees(self.real.forest)
+
+    def open_wood(self) -> Marked:
+        """The forest's tiles with single trees and their shadows, which are the most like an orchard."""
+        return self._real_trees(self.real.open_woods[self.random.integers(len(self.real.open_woods))])
 
     def savanna(self) -> Marked:
         return self._real_trees(self.real.savanna)

@@ -53,10 +53,10 @@ class Stage:
         fine = cv2.resize(pattern.astype(np.float32), self.heights.shape)
         cv2.copyTo(self.colour * fine, (self.heights > 0).view(np.uint8), self.colour)
 
-    def photo(self, radius: float) -> np.ndarray:
-        """(side, side, 4) colour and height. `radius` is a usual plant's."""
+    def photo(self, radius: float, translucency: float = 1.0) -> np.ndarray:
+        """(side, side, 4) colour and height. `radius` is a usual plant's. Translucent crowns shade themselves less."""
         random = self.random
-        depth = FINENESS * radius * log_uniform(random, 0.12, 1.0)
+        depth = FINENESS * radius * translucency * log_uniform(random, 0.12, 1.0)
         sunlit = _sunlit(self.heights, self.shading, self.away, depth)
         size = self.side, self.side
         colour, heights, sunlit = (

@@ -10,7 +10,7 @@ from training import ground, solids
 from training.buildings import Builder
 from training.ground import log_uniform
 from training.painter import SIDE, Painter, Places, Planting, apart, near_scene, turned
-from training.real import RealFlights
+from training.real import RealFlights, view_of
 from training.sprites import noise
 from training.stage import Stage
 
@@ -71,9 +71,12 @@ class SunlitScenes(Painter):
         planting = self._planting(kind, radius, along * random.uniform(0.9, 1.4), along)
         planting = replace(planting, sick=0.03, missing=random.uniform(0, 0.2))
         if random.random() < 0.45:
-            planting = replace(planting, jitter=0.25, size_spread=0.3)
+            # A wood, whose trees stand in clumps, the young beside the old.
+            spacing = radius * random.uniform(1.6, 3)
+            planting = replace(planting, row_spacing=spacing, plant_spacing=spacing, jitter=0.3, size_spread=0.35)
+            planting = replace(planting, missing=random.uniform(0.1, 0.55))
         floor = self._farmland(planting)
-        if random.random() < 0.4:
+        if random.random() < 0.55:
             soils = [self._soil(colour(random), planting) for colour in (ground.soil_colour, ground.stubble_colour)]
             floor = ground.blend(*soils, ground.patches(random, SIDE, random.uniform(-1.5, 1)))
         floor *= random.uniform(0.55, 0.8) / floor.mean()
@@ -85,6 +88,29 @@ class SunlitScenes(Painter):
         lift = random.choice([0, random.uniform(0.2, 1.5)])
         self._stand(stage, planting, places, ground.crown_colour(random) * random.uniform(0.85, 1.7), lift)
         return self._lit(stage, radius, marks_of(*places))
+
+    def planted_clearing(self) -> Marked:
+        """An orchard on real ground, among its real trees, so that neither kind of picture has rules of its own."""
+        random = self.random
+        tile = self.real.clearings[random.integers(len(self.real.clearings))]
+        middle = len(tile.valid) * random.uniform(0.4, 0.6, 2)
+        view = view_of(tile, random, log_uniform(random, 0.6, 1.2), SIDE, middle)
+        radius = log_uniform(random, 7, 32)
+        along = radius * log_uniform(random, 1.85, 3.6)
+        kind = random.choice(["round_tree", "open_tree", "spreading_tree", "vase_tree"], p=[0.35, 0.25, 0.3, 0.1])
+        planting = self._planting(kind, radius, along * random.uniform(1, 1.5), along)
+        planting = replace(planting, sick=0.03, young_rows=random.choice([0, 0.35]))
+        rows, cols, radii = self._places(planting)
+        distances = np.hypot(rows[:, None] - view.marks["row"], cols[:, None] - view.marks["col"])
+        is_free = (distances > radii[:, None] + 1.2 * view.marks["radius"]).all(axis=1)
+        places = rows[is_free], cols[is_free], radii[is_free]
+        stage = Stage(random, view.colour, log_uniform(random, 0.5, 2.2), random.random() < 0.08)
+        leaf = ground.crown_colour(random) * random.uniform(0.9, 1.6)
+        if random.random() < 0.4:
+            leaf = (leaf + cv2.mean(view.colour)[:3]) / 2
+        self._stand(stage, planting, places, leaf)
+        scene = self._lit(stage, radius, np.concatenate([view.marks, marks_of(*places)]))
+        return replace(scene, valid=view.valid, relief=None)
 
     def vine_rows(self) -> Marked:
         """Narrow hedges side by side, whose plants cannot be told apart, with grass or soil between them."""
@@ -183,11 +209,15 @@ class SunlitScenes(Painter):
     def _soil(self, colour: np.ndarray, planting: Planting) -> np.ndarray:
         """Drawn or real ground in this colour, perhaps with the lines that machines leave."""
         random = self.random
-        if random.random() < 0.5:
+        if random.random() < 0.65:
             floor = self.real.ground_pattern(random, SIDE) * colour.astype(np.float32)
         else:
             floor = ground.texture(random, SIDE, colour, log_uniform(random, 0.02, 0.16))
-        return ground.tilled(random, floor, planting.angle) if random.random() < 0.5 else floor
+        if random.random() < 0.3:
+            # Clods, litter and tufts are as rough as any crown.
+            grain = cv2.cvtColor(self.real.canopy_pattern(random, SIDE), cv2.COLOR_RGB2GRAY)
+            floor = floor * cv2.pow(grain, random.uniform(0.4, 1.2))[..., None]
+        return ground.tilled(random, floor, planting.angle) if random.random() < 0.4 else floor
 
     def _farmland(self, planting: Planting) -> np.ndarray:
         """Soil or stubble, with weeds in patches, in the alleys or under the rows."""
@@ -277,9 +307,14 @@ class SunlitScenes(Painter):
 
     def _lit(self, stage: Stage, radius: float, marks: np.ndarray, has_foliage: bool = True) -> Marked:
         random = self.random
-        if has_foliage and random.random() < 0.5:
+        chance, translucency = random.random(), 1.0
+        if has_foliage and chance < 0.3:
             stage.mottle(self.real.canopy_pattern(random, SIDE))
-        canvas = stage.photo(radius)
+        elif has_foliage and chance < 0.75:
+            # Real boughs, which in a forest would each be a tree: only the outline says that they are one crown.
+            stage.mottle(self.real.boughs_pattern(random, SIDE, radius * log_uniform(random, 0.35, 1.2)))
+            translucency = log_uniform(random, 1, 4)
+        canvas = stage.photo(radius, translucency)
         if random.random() < 0.3:
             canvas[..., :3] *= cv2.exp(np.float32(0.08) * noise(random, SIDE, 40))[..., None]
         return self._marked(canvas, marks)

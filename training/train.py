@@ -25,6 +25,7 @@ PEAK_RATES = {"palms": 4e-3, "trees": 1.5e-3, "rows": 4e-3}
 PRETRAINED_PACE = 1.5  # ResNet's weights are far larger than fresh ones, so the same step moves them less.
 BATCH, SIDE = 8, 128
 VIEWS_OF_A_SCENE, POOL = 4, 400
+SETTLED_LAYERS = 8
 REPORT_STEPS = 250
 STEPS_A_MEAN, MEAN_DECAY = 20, 0.97
 
@@ -38,14 +39,16 @@ def resnet_weights() -> Weights:
 
 def first_network(name: str, start: Path | None) -> tuple[Network, list[torch.nn.Parameter]]:
     """The network, and those of its weights that came from ResNet."""
+    pretrained: list[torch.nn.Parameter] = []
     if start is not None and start.suffix == ".detector":
-        return Network.from_graph(read_container(start, "detector").graphs["centres"]), []
-    network, pretrained = tree_network(resnet_weights()) if name == "trees" else (small_network(), [])
-    if start is not None:
-        network.load_state_dict(torch.load(start))
+        network = Network.from_graph(read_container(start, "detector").graphs["centres"])
+    else:
+        network, pretrained = tree_network(resnet_weights()) if name == "trees" else (small_network(), [])
+        if start is not None:
+            network.load_state_dict(torch.load(start))
     if start is not None and name == "trees":
-        # The first layer has settled by now, and leaving it alone makes a step a fifth quicker.
-        network.layers[0].requires_grad_(False).eval()
+        # The first layers have settled by now, and leaving them alone makes a step a third quicker.
+        network.layers[:SETTLED_LAYERS].requires_grad_(False).eval()
     return network.to(memory_format=torch.channels_last), pretrained
 
 
