@@ -18,6 +18,7 @@ from survey.core.notes import Notes, refusals_reworded, reworded
 from survey.core.settings import Settings
 from survey.engine.measure import measure
 from survey.engine.runner import Runner, open_runner
+from survey.engine.second_look import look_again
 from survey.field.corrections.gather import gather_corrections
 from survey.field.identity.history import recognise
 from survey.field.judging import Judge
@@ -88,8 +89,7 @@ def _verdicts(path: Path, settings: Settings, runner: Runner, model: Model, warn
 def measured_flight(
     flight: Flight, settings: Settings, inputs: FieldInputs, runner: Runner, notes: Notes
 ) -> Iterator[ThisFlight]:
-    if flight.fault:
-        raise InputError(flight.path, "its imagery is too faulty for a model", flight.fault)
+    _refuse_faulty(flight, flight.fault)
     facts = describe_flight(flight, settings.field)
     flight, _ = with_field_boundary(flight, facts, inputs, notes)
     corrector = gather_corrections(inputs, facts, settings.labels, flight.scene.grid)
@@ -101,4 +101,10 @@ def measured_flight(
     with tempfile.TemporaryDirectory(prefix=".survey-", dir=shared, ignore_cleanup_errors=True) as scratch:
         units, pixels = measure(flight, settings, runner, Path(scratch), notes, corrector)
         with refusals_reworded(units.unit):
+            _refuse_faulty(flight, look_again(flight, pixels, notes))
             yield ThisFlight(facts, units, pixels)
+
+
+def _refuse_faulty(flight: Flight, fault: str | None) -> None:
+    if fault:
+        raise InputError(flight.path, "its imagery is too faulty for a model", fault)

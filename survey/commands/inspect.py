@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from survey.commands.options import Options
 from survey.core.notes import Notes, listed
 from survey.flight.config import load_settings
+from survey.scene.checks.leaf_colour import colour_doubt, shows_leaves
 from survey.scene.open import open_flight
 
 FORMAT_VERSION = 1
@@ -16,7 +17,7 @@ FORMAT_VERSION = 1
 class Inspection:
     """What was found, assumed and is wrong. `pixel_size_m` is across, then down; `files` are all that are read.
 
-    `alerts` are those of the `problems` that the pixels show.
+    `plots` are those of a trial. `alerts` are those of the `problems` that the pixels show.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Inspection:
     has_surface: bool
     labels_file: str | None
     blocks: list[str]
+    plots: list[str]
     assumptions: list[str]
     problems: list[str]
     alerts: list[str]
@@ -62,6 +64,8 @@ class Inspection:
             "Labels": Path(self.labels_file).name if self.labels_file else "none",
             "Blocks": listed(self.blocks, 6) or "no boundary",
         }
+        if self.plots:
+            rows["Plots"] = f"{len(self.plots):,}: {listed(self.plots, 6)}"
         lines = [f"Warning: {alert}\n" for alert in self.alerts]
         lines += [f"{title:<9}{value}" for title, value in rows.items()]
         for title, sentences in (("Assumed", self.assumptions), ("Problems", self.problems)):
@@ -73,6 +77,8 @@ def inspect(flight: str | Path, **options: Unpack[Options]) -> Inspection:
     """Describe a flight folder or mosaic file. Raises InputError for one that cannot be opened."""
     path, notes = Path(flight), Notes()
     opened = open_flight(path, load_settings(path, options), notes, align=False)
+    if opened.basis.is_colour and opened.sample and not shows_leaves(opened.sample, may_be_dry=True):
+        notes.alert(f"{colour_doubt(opened.basis.stored_nm)} Until then a run may only count the plants.")
     grid, bands = opened.scene.grid, opened.scene.bands
     lon, lat = grid.centre_lonlat
     return Inspection(
@@ -92,6 +98,7 @@ def inspect(flight: str | Path, **options: Unpack[Options]) -> Inspection:
         has_surface=opened.surface is not None,
         labels_file=_labels_name(next(iter(opened.review_files), None) if opened.labels is None else opened.labels),
         blocks=[] if opened.boundary is None else list(opened.boundary["block"]),
+        plots=list(opened.plots.outlines["block"]) if opened.plots and opened.plots.is_trial else [],
         assumptions=notes.assumptions,
         problems=notes.problems,
         alerts=notes.alerts,

@@ -22,12 +22,13 @@ from survey.core.stamps import file_stamps, stamp
 from survey.core.version import __version__
 from survey.engine.measure import measure
 from survey.engine.runner import Progress, open_runner
+from survey.engine.second_look import look_again
 from survey.engine.writing.write_outputs import write_outputs
 from survey.field.corrections.apply import Corrector
 from survey.field.corrections.gather import gather_corrections
 from survey.field.store import save_field
 from survey.field.survey import Survey
-from survey.field.this_flight import ThisFlight, describe_flight
+from survey.field.this_flight import ThisFlight, as_faulty, describe_flight
 from survey.field.update import update_field
 from survey.flight.config import load_settings
 from survey.formats.tables import source_name
@@ -100,6 +101,8 @@ def run_flight(
             scratch = output.tiles(_tiles_key(flight, settings, corrector))
             units, pixels = measure(flight, settings, runner, scratch, notes, corrector, is_unit_asked)
             with runner.stage("decide"), refusals_reworded(units.unit):
+                if look_again(flight, pixels, notes):
+                    facts = as_faulty(facts)
                 this, run_id = ThisFlight(facts, units, pixels), _run_id(flight, pixels.seeds)
                 state, survey = update_field(this, inputs, corrector, settings, run_id, notes)
             # The earlier states of a large field would otherwise add to the peak of memory.

@@ -70,6 +70,11 @@ class Notes:
         return self._of_kind("alert")
 
     @property
+    def fault(self) -> str | None:
+        """Why plants can only be counted, if that is so."""
+        return " ".join(self.alerts) if self.bars_judging else None
+
+    @property
     def advice(self) -> list[str]:
         return self._of_kind("advice")
 

@@ -81,9 +81,13 @@ class ThisFlight:
 def describe_flight(flight: Flight, field_name: str | None) -> FlightFacts:
     date = flight.date.isoformat() if flight.date else ""
     imagery = imagery_id(flight.unrepaired or flight.scene)
-    # Nothing may be learnt from faulty spectra, so they count as another camera's.
-    sensor = sensor_id(flight.scene.bands) + ("-faulty" if flight.fault else "")
-    return FlightFacts(flight.name, date, field_name, imagery, sensor)
+    facts = FlightFacts(flight.name, date, field_name, imagery, sensor_id(flight.scene.bands))
+    return as_faulty(facts) if flight.fault else facts
+
+
+def as_faulty(facts: FlightFacts) -> FlightFacts:
+    """Nothing may be learnt from faulty spectra, so they count as another camera's."""
+    return replace(facts, sensor=f"{facts.sensor}-faulty")
 
 
 def looks(traits: pd.DataFrame) -> np.ndarray:

@@ -49,8 +49,12 @@ def suits(centre_nm: float, role: str) -> bool:
     return low_nm <= centre_nm <= high_nm
 
 
+def as_line(centres_nm: Sequence[float]) -> str:
+    return f"wavelengths_nm = [{', '.join(f'{centre:g}' for centre in centres_nm)}]"
+
+
 def as_setting(centres_nm: Sequence[float]) -> str:
-    return f"[reflectance]\nwavelengths_nm = [{', '.join(f'{centre:g}' for centre in centres_nm)}]"
+    return f"[reflectance]\n{as_line(centres_nm)}"
 
 
 def _misfit(logs: np.ndarray, centres_nm: np.ndarray) -> float:

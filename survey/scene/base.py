@@ -73,12 +73,14 @@ class Basis:
 
     stored_nm: the centres in the file's order. has_names: its bands have names, which a list cannot put in order.
     is_colour: nothing says more than that it is a colour picture.
+    camera_filter: that of the camera which such a picture's files name.
     """
 
     stored_nm: tuple[float, ...] = ()
     has_names: bool = False
     is_colour: bool = False
     scale_source: ScaleSource = "stated"
+    camera_filter: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ from survey.formats.images.envi import header_of
 from survey.formats.images.envi_sidecar import tiff_of
 from survey.formats.images.gdal import small_cache
 from survey.formats.images.open_image import SELF_DESCRIBING
-from survey.scene.base import OpenedImagery, Scene
+from survey.scene.base import Basis, OpenedImagery, Scene
 from survey.scene.checks.check import checked_sample
 from survey.scene.checks.heights import why_not_heights
 from survey.scene.checks.pixel_sample import PixelSample
@@ -30,7 +30,7 @@ from survey.scene.mosaic.open import open_mosaic
 from survey.scene.mosaic.reader import MosaicScene
 from survey.scene.mosaic.regrid import cover
 from survey.scene.raw.open import open_raw
-from survey.scene.surface import open_surface
+from survey.scene.surface import metres_per_unit, open_surface
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -42,6 +42,7 @@ class Flight:
 
     unrepaired: the scene as its files hold it, by which the imagery is recognised.
     fault: why its plants can only be counted, if that is so.
+    sample: the pixels that were checked, unless the user turned that off.
     surface: heights in metres, as one band on a grid of its own.
     boundary: a polygon for each `block` name, in the scene's CRS.
     plots: the same polygons, each by itself.
@@ -64,6 +65,8 @@ class Flight:
     review_files: tuple[Path, ...] = ()
     unrepaired: Scene | None = None
     fault: str | None = None
+    basis: Basis = field(default_factory=Basis)
+    sample: PixelSample | None = None
 
 
 def open_flight(path: Path, settings: Settings, notes: Notes, align: bool = True) -> Flight:
@@ -107,7 +110,9 @@ def open_flight(path: Path, settings: Settings, notes: Notes, align: bool = True
         plots=plots,
         review_files=tuple(review_files),
         unrepaired=opened.scene,
-        fault=" ".join(notes.alerts) if notes.bars_judging else None,
+        fault=notes.fault,
+        basis=opened.basis,
+        sample=sample,
     )
 
 
@@ -153,5 +158,6 @@ def _open_surface(
     if sample and (reason := why_not_heights(surface, sample)):
         notes.alert(f"{paths[0].name} does not hold heights, and was not used: {reason}.")
         return None
-    notes.assume(f"Took {listed([path.name for path in paths])} for the surface's height.")
+    in_feet = "" if metres_per_unit(surface.images[0]) == 1 else ", in feet"
+    notes.assume(f"Took {listed([path.name for path in paths])} for the surface's height{in_feet}.")
     return surface

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from rasterio.crs import CRS
 
 from survey.core.errors import InputError
 from survey.core.grid import Grid, Window
@@ -30,13 +31,13 @@ def open_surface(paths: Sequence[Path], settings: Settings | None = None) -> Mos
         if len(image.value_bands) > 1 or image.dtype != images[0].dtype:
             raise InputError(image.path, "it is not one band of heights", "Export the heights, not a coloured picture.")
     check_position(images[0])
-    band, to_metres = plain_band(images[0]), _metres_per_unit(images[0])
+    band, to_metres = plain_band(images[0]), metres_per_unit(images[0])
     return MosaicScene.of(images, replace(band, gain=band.gain * to_metres, offset=band.offset * to_metres))
 
 
-def _metres_per_unit(image: Image) -> float:
-    """GDAL gives the unit of a vertical CRS as the band's."""
-    unit = words(image.bands[image.value_bands[0]].unit)
+def metres_per_unit(image: Image) -> float:
+    """GDAL gives the unit of a vertical CRS as the band's. Without one, programs write heights in the map's unit."""
+    unit = words(image.bands[image.value_bands[0]].unit or CRS.from_user_input(image.crs).linear_units)
     if {"ft", "ftus", "foot", "feet"}.isdisjoint(unit):
         return 1.0
     return 1200 / 3937 if {"us", "ftus"}.intersection(unit) else 0.3048

@@ -7,6 +7,8 @@ import pytest
 import rasterio
 from runs import features_of, record_of, small_orchard
 
+from survey.scene.checks import pixel_sample
+
 OPTIONS = ("--crop", "tree", "--plant-size", 4, "--recipe", "lda", "--workers", 1)
 
 
@@ -83,3 +85,34 @@ def test_bands_that_were_moved_back_give_the_sound_flights_result(sound, tmp_pat
     counts = [record_of(at / "out")["counts"]["likely_diseased"] for at in (sound, tmp_path)]
     assert counts[1] == pytest.approx(counts[0], abs=1)
     assert list((tmp_path / "out").rglob("*.shp"))
+
+
+@pytest.mark.parametrize(("bands", "amount"), [(np.s_[:], 0.015), (np.s_[:], -0.015), ([0, 2], -0.025)])
+def test_a_dark_level_that_is_wrong_in_a_part_gives_no_suspect(sound, tmp_path, survey_command, bands, amount):
+    def spoil(values):
+        values[bands, :, : values.shape[2] // 3] += amount
+
+    flight, out = spoilt(sound, tmp_path / "flight", spoil), tmp_path / "out"
+    assert "differs across the flight" in survey_command("run", flight, "--out", out, *OPTIONS).stdout
+    assert (features_of(out / "plants.geojson")[0]["anomaly"] == 0).all()
+    assert not list(out.rglob("*.shp"))
+
+
+def test_dimmer_light_in_a_part_is_no_dark_level(sound, tmp_path, survey_command):
+    def spoil(values):
+        values[:, :, : values.shape[2] // 3] *= 0.6
+
+    result = survey_command("run", spoilt(sound, tmp_path / "flight", spoil), "--out", tmp_path / "out", *OPTIONS)
+    assert "Warning" not in result.stdout
+
+
+def test_a_fault_between_the_samples_windows_is_found_by_a_run(sound, tmp_path, survey_command, monkeypatch):
+    def spoil(values):
+        values[[0, 2], :100, :100] -= 0.06
+
+    monkeypatch.setattr(pixel_sample, "TRIES", 1)
+    monkeypatch.setattr(pixel_sample, "SIDE", 64)
+    flight = spoilt(sound, tmp_path / "flight", spoil)
+    assert "Warning" not in survey_command("inspect", flight).stdout
+    assert "No plant is judged" in survey_command("run", flight, "--out", tmp_path / "out", *OPTIONS).stdout
+    assert "too faulty" in survey_command("train", flight, "--out", tmp_path / "a.survey", status=2).output

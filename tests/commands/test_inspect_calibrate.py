@@ -1,9 +1,11 @@
 import json
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
-from mosaic_files import FIVE_NM, braces, counts, opened, picture, whole, write_envi, write_tiff
+import shapely
+from mosaic_files import CRS, FIVE_NM, braces, counts, opened, picture, whole, write_envi, write_tiff
 
 
 def test_inspect_says_what_was_found_and_assumed(tmp_path, survey_command):
@@ -13,6 +15,14 @@ def test_inspect_says_what_was_found_and_assumed(tmp_path, survey_command):
     assert found["pixel_size_m"] == pytest.approx([0.1, 0.1], rel=1e-3)
     assert "took little-endian" in survey_command("inspect", tmp_path / "north 2027-01-14").stdout
     assert "no such folder" in survey_command("inspect", tmp_path / "south", status=2).output
+
+
+def test_inspect_lists_the_plots_of_a_trial(tmp_path, survey_command):
+    write_tiff(tmp_path / "a.tif", picture())
+    boxes = [shapely.box(700000 + step, 329997, 700000.9 + step, 329999) for step in range(6)]
+    plots = gpd.GeoDataFrame({"block": "B01", "plot_id": list("abcdef")}, geometry=boxes, crs=CRS)
+    plots.to_file(tmp_path / "boundary.gpkg")
+    assert "Plots    6: a, b, c, d, e, f" in survey_command("inspect", tmp_path).stdout
 
 
 @pytest.mark.parametrize("is_picture", [False, True])

@@ -245,9 +245,12 @@ def test_heights_are_read_on_any_grid_and_in_any_window(tmp_path):
     assert np.isnan(read_heights_m(surface, grid, Window(-99, -99, 9, 9))).all()
 
 
-@pytest.mark.parametrize(("crs", "height_m"), [("EPSG:32647+6360", 3.048), ("EPSG:32647+5703", 10)])
-def test_heights_are_read_in_the_unit_that_the_file_states(tmp_path, crs, height_m):
-    write_tiff(tmp_path / "ortho.tif", picture())
+@pytest.mark.parametrize(
+    ("crs", "height_m"),
+    [("EPSG:32647+6360", 3.048), ("EPSG:32647+5703", 10), ("EPSG:2263", 3.048), ("EPSG:2263+5703", 10)],
+)
+def test_heights_are_read_in_their_stated_unit_or_else_in_the_maps(tmp_path, crs, height_m):
+    write_tiff(tmp_path / "ortho.tif", picture(), crs=crs.partition("+")[0])
     write_tiff(tmp_path / "dsm.tif", np.full((1, 40, 72), 10, "f4"), crs=crs)
     surface = opened(tmp_path).surface
     assert read_heights_m(surface, surface.grid, Window(5, 5, 1, 1))[0, 0] == pytest.approx(height_m, abs=1e-3)

@@ -22,6 +22,7 @@ from mosaic_files import FIVE_NAMES, FIVE_NM, braces, opened, refused, whole, wr
 
 from survey.core.grid import Window
 from survey.field.this_flight import describe_flight
+from survey.scene.checks.check import check_patches
 from survey.simulate.materials import Material
 
 FIVE = orchard()
@@ -193,6 +194,17 @@ def test_each_band_of_a_drifting_cube_is_moved_back(tmp_path):
 def test_offsets_that_differ_across_the_flight_bar_judging(tmp_path):
     write_tiff(tmp_path / "a.tif", np.where(LEFT, shifted(FIVE, {4: (7, 0)}), shifted(FIVE, {4: (-7, 0)})), FIVE_NAMES)
     assert "differ across the flight" in opened(tmp_path).fault
+
+
+def test_an_offset_in_one_patch_is_found_when_that_is_looked_at(tmp_path):
+    values = np.tile(FIVE, (1, 5, 5))
+    values[:, 900:1200, 900:1200] = shifted(values, {4: (7, 0)})[:, 900:1200, 900:1200]
+    write_tiff(tmp_path / "a.tif", values, FIVE_NAMES)
+    flight, notes = noted(tmp_path)
+    check_patches(flight.sample, [[Window(100, 100 + step, 128, 128) for step in (0, 50, 100)]], notes)
+    assert notes.problems == []
+    check_patches(flight.sample, [[Window(950, 950 + step, 128, 128) for step in (0, 50, 100)]], notes)
+    assert "842 nm lies 7 pixels" in notes.fault
 
 
 def test_unbroken_rows_show_no_offset_along_them(tmp_path):

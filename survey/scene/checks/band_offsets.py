@@ -87,6 +87,16 @@ def register_bands(sample: PixelSample, notes: Notes) -> Scene:
     return scene
 
 
+def lies_apart(sample: PixelSample) -> bool:
+    """Whether a band is clearly off in any window."""
+    matches = _matches(sample.patches, _reference(sample))
+    return any(match.is_clear and np.hypot(*match.offset) >= NOTABLE_PIXELS for each in matches for match in each)
+
+
+def check_register(sample: PixelSample, notes: Notes) -> None:
+    _check_evenness(sample, _matches(sample.patches, _reference(sample)), notes)
+
+
 def _reference(sample: PixelSample) -> int:
     """Green shares the most edges with both the other colours and the near infrared."""
     return list(sample.roles).index("green") if sample.has("green") else 0

@@ -1,10 +1,15 @@
 """All the checks of a flight's imagery, in the order in which each needs the others' repairs."""
 
+from pathlib import Path
+
+from survey.core.grid import Window
 from survey.core.notes import Notes
-from survey.scene.base import OpenedImagery
-from survey.scene.checks.band_offsets import register_bands
-from survey.scene.checks.false_colour import refuse_false_colour
+from survey.flight.camera_filter import filter_in_name
+from survey.scene.base import Basis, OpenedImagery
+from survey.scene.checks.band_offsets import check_register, lies_apart, register_bands
+from survey.scene.checks.false_colour import BY_FILTER, camera_by_leaves, refuse_camera
 from survey.scene.checks.highlights import check_highlights
+from survey.scene.checks.leaf_colour import shows_leaves
 from survey.scene.checks.misnamed_bands import refuse_misnamed_bands
 from survey.scene.checks.negative import lift_negatives
 from survey.scene.checks.pixel_sample import PixelSample
@@ -22,7 +27,7 @@ def checked_sample(opened: OpenedImagery, source: str, notes: Notes) -> PixelSam
     if not sample.windows or not len(sample.blocks["window"]):
         return sample
     if opened.basis.is_colour:
-        refuse_false_colour(sample, opened.basis.stored_nm, source)
+        _refuse_converted_camera(sample, opened.basis, source)
     else:
         refuse_misnamed_bands(sample, () if opened.basis.has_names else opened.basis.stored_nm, source)
     if scene.bands.is_reflectance:
@@ -31,3 +36,30 @@ def checked_sample(opened: OpenedImagery, source: str, notes: Notes) -> PixelSam
     if scene.bands.is_reflectance:
         scene = lift_negatives(sample, notes)
     return sample if scene is sample.scene else PixelSample.of(scene)
+
+
+def check_patches(sample: PixelSample, patches: list[list[Window]], notes: Notes) -> None:
+    """Look for faults in some small parts of the flight. A part's other windows are read if its first shows one."""
+    middles = [sample.at(windows[:1]) for windows in patches]
+    attempt = Notes()
+    if middles:
+        check_highlights(sample.joined(middles), attempt)
+    for middle, windows in zip(middles, patches, strict=True):
+        if not attempt.bars_judging and lies_apart(middle):
+            check_register(sample.at(windows), attempt)
+    # A lesser fault of the whole flight has been named already.
+    if attempt.bars_judging or (attempt.bars_treatment and not notes.bars_treatment):
+        notes.include(attempt)
+
+
+def _refuse_converted_camera(sample: PixelSample, basis: Basis, source: str) -> None:
+    """The camera's model counts for most. A file's name counts only where the pixels bear it out."""
+    if basis.camera_filter:
+        sign = f"its camera's filter is {basis.camera_filter.upper()}"
+        refuse_camera(BY_FILTER[basis.camera_filter], sign, basis.stored_nm, source)
+    named, camera = filter_in_name(Path(source)), camera_by_leaves(sample)
+    if named and (camera or not shows_leaves(sample, may_be_dry=False)):
+        refuse_camera(BY_FILTER[named], f"nothing is green and its name says {named.upper()}", basis.stored_nm, source)
+    if camera:
+        colour = "red" if camera.centres_nm[0] > camera.centres_nm[2] else "blue"
+        refuse_camera(camera, f"its plants are {colour} and nothing is green", basis.stored_nm, source)

@@ -4,13 +4,14 @@ Leaves are far brighter in near infrared than in any colour, so they come out bl
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
 
 import cv2
 import numpy as np
 
 from survey.core.bands import RGB
 from survey.core.errors import InputError
-from survey.scene.band_order import as_setting
+from survey.scene.band_order import as_line
 from survey.scene.checks.pixel_sample import PixelSample
 
 LEAST_FOLIAGE_SHARE = 0.02
@@ -22,31 +23,47 @@ _BRIGHT = 0.45
 LEAST_TEXTURE = 0.02
 
 
-def refuse_false_colour(sample: PixelSample, stored_nm: Sequence[float], source: str) -> None:
-    """`stored_nm`: the centres of the picture's colours, in the file's order."""
+class Camera(NamedTuple):
+    """`centres_nm` are those of the channels that it saves as red, green and blue."""
+
+    records: str
+    centres_nm: tuple[float, ...]
+
+    def line(self, stored_nm: Sequence[float]) -> str:
+        """For flight.toml. `stored_nm`: the centres of the picture's colours, in the file's order."""
+        by_channel = dict(zip(COLOUR.centres_nm, self.centres_nm, strict=True))
+        return as_line([by_channel[centre] for centre in stored_nm])
+
+
+COLOUR = Camera("ordinary colours", RGB.wavelengths_nm[::-1])
+RGN = Camera("red, green and near infrared", (660, 550, 850))
+GRN = Camera("green, red and near infrared", (550, 660, 850))
+OCN = Camera("orange, cyan and near infrared", (615, 490, 808))
+NRG = Camera("near infrared, red and green", (850, 660, 550))
+NGB = Camera("near infrared, green and blue", (850, 550, 475))
+BY_FILTER = {"rgn": RGN, "grn": GRN, "ocn": OCN, "nrg": NRG, "cir": NRG, "ngb": NGB}
+
+
+def refuse_camera(camera: Camera, sign: str, stored_nm: Sequence[float], source: str) -> NoReturn:
+    raise InputError(
+        source,
+        f"it is saved as a colour picture, but {sign}, as from a camera that records {camera.records}",
+        f"If its colours are true, use `{COLOUR.line(stored_nm)}` instead of the line below. Otherwise add the "
+        f"camera's bands to this flight's own flight.toml:\n[reflectance]\n{camera.line(stored_nm)}",
+    )
+
+
+def camera_by_leaves(sample: PixelSample) -> Camera | None:
+    """None unless the leaves are too blue or too red for any crop."""
     red, green, blue = (sample.blocks[role].clip(min=1e-3) for role in ("red", "green", "blue"))
     is_green = (green > 1.04 * np.maximum(red, blue)) & (green > 0.7 * np.median(green))
     is_blue, is_red = _is_blue(red, green, blue), (red > TINTED_FROM * np.sqrt(green * blue)) & (red > blue)
     is_blue &= blue >= 0.9 * np.median(np.maximum(red, blue))
     if _takes_the_place_of_green(sample, is_blue, is_green) and _is_blue_foliage(sample, is_blue):
-        is_green_first = _in_purest(red / green, blue / np.sqrt(red * green)) > 1.25
-        colour, camera = "blue", ("green", "red") if is_green_first else ("red", "green")
-        centres_nm = (550, 660, 850) if is_green_first else (660, 550, 850)
-        channels = f"{camera[0]}, {camera[1]} and near infrared"
-    elif _takes_the_place_of_green(sample, is_red, is_green) and _is_red_foliage(red, green, blue, is_red):
-        has_red = _in_purest(blue / green, red / np.sqrt(green * blue)) > 1
-        colour, centres_nm = "red", (850, 660, 550) if has_red else (850, 550, 475)
-        channels = "near infrared, red and green" if has_red else "near infrared, green and blue"
-    else:
-        return
-    by_channel = dict(zip(RGB.wavelengths_nm[::-1], centres_nm, strict=True))
-    raise InputError(
-        source,
-        f"it is saved as a colour picture, but its plants are {colour} and nothing is green, "
-        f"as from a camera that records {channels}",
-        f"If the crop really is {colour}, set `check_pixels = false`. Otherwise add the camera's bands to this "
-        f"flight's own flight.toml:\n{as_setting([by_channel[centre] for centre in stored_nm])}",
-    )
+        return GRN if _in_purest(red / green, blue / np.sqrt(red * green)) > 1.25 else RGN
+    if _takes_the_place_of_green(sample, is_red, is_green) and _is_red_foliage(red, green, blue):
+        return NRG if _in_purest(blue / green, red / np.sqrt(green * blue)) > 1 else NGB
+    return None
 
 
 def _in_purest(values: np.ndarray, tint: np.ndarray) -> float:
@@ -82,7 +99,7 @@ def _is_blue_foliage(sample: PixelSample, is_blue: np.ndarray) -> bool:
     return bool(contrast.size and np.median(contrast) >= LEAST_TEXTURE)
 
 
-def _is_red_foliage(red: np.ndarray, green: np.ndarray, blue: np.ndarray, is_red: np.ndarray) -> bool:
+def _is_red_foliage(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> bool:
     """Leaves are the brightest thing in near infrared. Red crops are dark, and soil is never magenta."""
     redness, is_lit = red / np.sqrt(green * blue), blue >= np.median(blue)
     if _in_purest(blue / green, redness) > 1.03:

@@ -1,7 +1,9 @@
 """Reflectance below zero, as a wrong dark level or panel leaves it. Ratios to it make healthy plants look sick."""
 
+import cv2
 import numpy as np
 
+from survey.core.bands import NAMED_BANDS_NM, Bands
 from survey.core.grid import Window
 from survey.core.notes import Notes, listed
 from survey.scene.base import Scene, spread_shares
@@ -12,6 +14,8 @@ from survey.scene.empirical_line import RescaledScene
 NO_LIGHT = 0.002
 # The share of the foliage from which that is a fault of the calibration.
 LEAST_SHARE = 0.01
+# The same, for squares of this many pixels in which most leaves are that dark.
+LEAST_PATCH_SHARE, _PATCH_SIDE = 0.002, 15
 # What deep shade under leaves reflects, and the share of a field that is as dark.
 SHADE, SHADE_SHARE = 0.02, 0.005
 # By how much the darker leaves differ between parts of a sound flight.
@@ -21,10 +25,14 @@ _SPOTS, _SPOT_SIDE = 300, 16
 _REMEDY = "Calibrate the flight again: check the dark reference, and the dark panel's reflectance."
 
 
+class LiftedScene(RescaledScene):
+    """Its `offset` is by how much each band was raised."""
+
+
 def lift_negatives(sample: PixelSample, notes: Notes) -> Scene:
     """The sample's own scene, unless its foliage has bands that read too low throughout."""
-    is_foliage = _foliage(sample)
     blocks = sample.blocks
+    is_foliage = _foliage(blocks)
     low = [role for role in sample.roles if _share(blocks[role][is_foliage] < NO_LIGHT) >= LEAST_SHARE]
     if not low:
         if low := [role for role in sample.roles if _share(blocks[role] < -2 * NO_LIGHT) >= LEAST_SHARE]:
@@ -46,17 +54,34 @@ def lift_negatives(sample: PixelSample, notes: Notes) -> Scene:
         f"Indices such as NDVI are only approximate. {_REMEDY}",
         bars="treatment",
     )
-    return RescaledScene(scene, scene.bands, np.arange(len(lifts)), np.ones_like(lifts), lifts)
+    return LiftedScene(scene, scene.bands, np.arange(len(lifts)), np.ones_like(lifts), lifts)
 
 
-def _foliage(sample: PixelSample) -> np.ndarray:
-    """The blocks of sunlit leaves. They are told by a difference of bands, which a wrong dark level moves little."""
-    blocks = sample.blocks
-    if sample.has("nir", "red"):
-        return (blocks["nir"] - blocks["red"] > 0.12) & (blocks["nir"] > 2 * blocks["red"])
-    if sample.has("green", "red"):
-        return (blocks["green"] - blocks["red"] > 0.02) & (blocks["green"] > 1.3 * blocks["red"])
-    return np.ones(len(blocks["window"]), bool)
+def check_dark_patches(bands: Bands, values: np.ndarray, valid: np.ndarray, notes: Notes) -> None:
+    """In a (bands, rows, cols) picture of the whole flight, which shows what lies between the sample's windows."""
+    planes = {role: values[band] for role in NAMED_BANDS_NM if (band := bands.named(role)) is not None}
+    dark = {band: is_dark for band in bands.colour if (is_dark := (values[band] < NO_LIGHT) & valid).any()}
+    if not dark or not planes:
+        return
+    is_foliage, square = _foliage(planes) & valid, (_PATCH_SIDE, _PATCH_SIDE)
+    around = cv2.blur(is_foliage.astype(np.float32), square)
+    for band, is_dark in dark.items():
+        is_dark &= is_foliage
+        in_patch = is_dark & (cv2.blur(is_dark.astype(np.float32), square) > np.maximum(around / 2, 0.05))
+        if in_patch.sum() >= max(_LEAST_BLOCKS, LEAST_PATCH_SHARE * is_foliage.sum()):
+            extent = f"{is_dark.sum() / is_foliage.sum():.1%} of the leaves at {bands.wavelengths_nm[band]:g} nm"
+            cause = "That cannot be repaired, as it differs across the flight"
+            notes.alert(f"The reflectance is negative or zero in {extent}. {cause}. {_REMEDY}", bars="judging")
+            return
+
+
+def _foliage(planes: dict[str, np.ndarray]) -> np.ndarray:
+    """Sunlit leaves, in values by role. They are told by a difference of bands, which a dark level moves little."""
+    if {"nir", "red"} <= planes.keys():
+        return (planes["nir"] - planes["red"] > 0.12) & (planes["nir"] > 2 * planes["red"])
+    if {"green", "red"} <= planes.keys():
+        return (planes["green"] - planes["red"] > 0.02) & (planes["green"] > 1.3 * planes["red"])
+    return np.ones(next(iter(planes.values())).shape, bool)
 
 
 def _share(is_so: np.ndarray) -> float:

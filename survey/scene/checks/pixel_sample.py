@@ -1,6 +1,6 @@
 """The fixed sample that all the checks share: a few windows of the flown ground, in the named bands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -35,13 +35,18 @@ class PixelSample:
         found: dict[Window, Patch] = {}
         while candidates and len(found) < count:
             wanted = count - len(found)
-            # A JPEG or PNG is decoded from the top again for each step back.
-            for window in sorted(candidates[:wanted], key=lambda window: window.row):
-                patch = read_reduced(scene, window, list(roles.values()), step)
-                if patch.valid.mean() >= LEAST_VALID_SHARE and min(window.shape) >= BLOCK:
-                    found[window] = patch
+            found |= _flown_patches(scene, roles, candidates[:wanted], step)
             candidates = candidates[wanted:]
         return cls(scene, roles, list(found), list(found.values()))
+
+    def at(self, windows: list[Window]) -> "PixelSample":
+        """The same bands in other windows."""
+        found = _flown_patches(self.scene, self.roles, windows, 1)
+        return replace(self, windows=list(found), patches=list(found.values()))
+
+    def joined(self, others: list["PixelSample"]) -> "PixelSample":
+        windows = [window for sample in (self, *others) for window in sample.windows]
+        return replace(self, windows=windows, patches=[patch for sample in (self, *others) for patch in sample.patches])
 
     @cached_property
     def planes(self) -> list[dict[str, np.ndarray]]:
@@ -65,6 +70,21 @@ class PixelSample:
         """Whether some of the `blocks` lie in most windows, as a crop does and a pond or a roof does not."""
         counts = np.bincount(self.blocks["window"], chosen, len(self.windows))
         return bool((counts > 0.1 * counts.mean()).mean() >= 0.5)
+
+
+def _flown_patches(scene: Scene, roles: dict[str, int], windows: list[Window], step: int) -> dict[Window, Patch]:
+    found = {}
+    # A JPEG or PNG is decoded from the top again for each step back.
+    for window in sorted(windows, key=lambda window: window.row):
+        patch = read_reduced(scene, window, list(roles.values()), step)
+        if patch.valid.mean() >= LEAST_VALID_SHARE and min(window.shape) >= BLOCK:
+            found[window] = patch
+    return found
+
+
+def window_around(row: int, col: int, whole: Window) -> Window:
+    top, left = np.minimum(np.subtract((row, col), SIDE // 2), np.subtract(whole.shape, SIDE)).clip(min=0).tolist()
+    return Window(top, left, SIDE, SIDE).intersection(whole)
 
 
 def spread_windows(whole: Window) -> list[Window]:

@@ -50,9 +50,11 @@ def map_bands(
 
     stored = [image.bands[index] for index in kept]
     values = sample.values[[wanted.index(index) for index in kept]]
-    scale, source = mosaic_scale(image, stored, values, settings, is_colour, has_panels, notes)
+    # The user may vouch for a colour picture by giving its centres.
+    has_colours = tuple(sorted(by_centre)) == RGB.wavelengths_nm
+    scale, source = mosaic_scale(image, stored, values, settings, is_colour or has_colours, has_panels, notes)
     bands = bands_of(stored, sorted(by_centre), source != "brightness")
-    if bands.wavelengths_nm == RGB.wavelengths_nm:
+    if has_colours:
         bands = replace(RGB, is_reflectance=bands.is_reflectance)
     notes.assume(*(f"Took pixels that are {fill:g} in every band for empty ground." for fill in sample.fills))
     # Only in 8 bits is pure black also a shade that real pixels have.

@@ -8,6 +8,7 @@ from survey.core.errors import InputError
 from survey.core.notes import Notes, listed
 from survey.core.settings import Settings
 from survey.flight.by_products import is_derived
+from survey.flight.camera_filter import filter_of_camera
 from survey.flight.imagery import Chosen, is_photo, refuse_closed_formats, refuse_no_imagery
 from survey.flight.panels import find_panels
 from survey.flight.references import ReferenceFiles
@@ -34,6 +35,8 @@ def open_mosaic(
     images, panels = assemble(folder, chosen, settings, notes), find_panels(files)
     _refuse_index_maps(folder, images, settings)
     mapping, basis = map_bands(images, settings.reflectance, panels is not None, notes)
+    if basis.is_colour:
+        basis = replace(basis, camera_filter=filter_of_camera(images[0], files))
     mosaic = MosaicScene.of(images, mapping)
     check_tiles(folder, mosaic, chosen.is_explicit, notes)
     date = _date(folder, images, settings, notes)

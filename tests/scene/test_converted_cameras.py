@@ -1,0 +1,77 @@
+"""A picture with near infrared in it never gives suspects, and dry leaves are not taken for one."""
+
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from made_imagery import as_picture, follow_advice, noted, orchard
+from mosaic_files import refused, write_tiff
+
+import survey
+from survey.simulate.materials import Material
+
+COLOUR_NM = (620, 540, 470)
+RGN_NM, NRG_NM, NGB_NM = (660, 550, 850), (850, 660, 550), (850, 550, 475)
+
+
+def leaky_picture(camera_nm, is_balanced=False):
+    """Near infrared reaches all three channels, as it does through a real sensor's dyes."""
+    values = 0.6 * orchard(camera_nm) + 0.4 * orchard((850,))
+    if is_balanced:
+        values = 0.25 * values / values.mean(axis=(1, 2), keepdims=True)
+    return as_picture(values, 1.0)
+
+
+def mapped(tmp_path):
+    return survey.run(tmp_path / "flight", tmp_path / "out", workers=1).survey
+
+
+@pytest.mark.parametrize(
+    ("camera_nm", "is_balanced"), [(NGB_NM, False), (NGB_NM, True), (NRG_NM, True), (RGN_NM, True)]
+)
+def test_pale_leaves_in_near_infrared_are_only_counted_until_the_line_is_added(tmp_path, camera_nm, is_balanced):
+    write_tiff(tmp_path / "flight" / "a.tif", leaky_picture(camera_nm, is_balanced))
+    line = f"wavelengths_nm = {list(camera_nm)}"
+    assert line in survey.inspect(tmp_path / "flight").alerts[0]
+    found = mapped(tmp_path)
+    assert found.notes.bars_judging
+    assert line in found.notes.alerts[0]
+    (tmp_path / "flight" / "flight.toml").write_text(f"[reflectance]\n{line}")
+    assert not mapped(tmp_path).notes.bars_judging
+
+
+@pytest.mark.parametrize("ground", [Material.SOIL, Material.LATERITE])
+def test_a_ripe_crop_is_judged(tmp_path, ground):
+    write_tiff(tmp_path / "flight" / "a.tif", as_picture(orchard(COLOUR_NM, Material.STRAW, ground)))
+    assert survey.inspect(tmp_path / "flight").alerts == []
+    assert mapped(tmp_path).notes.alerts == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["neon_trees/2018_SJER_3_252000_4107000_image_477.tif", "pynomic_lamberton/20180914_Lamberton_clipped.tif"],
+)
+def test_real_dry_trees_and_a_real_ripe_trial_are_judged(real_data, tmp_path, name):
+    assert survey.run(real_data / "mosaics" / name, tmp_path, workers=1).survey.notes.alerts == []
+
+
+def test_the_cameras_model_in_opendronemaps_list_names_the_bands(tmp_path):
+    write_tiff(tmp_path / "odm_orthophoto" / "odm_orthophoto.tif", leaky_picture(NGB_NM))
+    (tmp_path / "cameras.json").write_text(json.dumps({"mapir survey3w_ngb 4000 3000 brown 0.5277": {}}))
+    assert follow_advice(tmp_path) == f"wavelengths_nm = {list(NGB_NM)}"
+    assert noted(tmp_path)[1].alerts == []
+
+
+def test_the_cameras_model_in_a_tag_names_the_bands(tmp_path):
+    pixels = np.moveaxis(leaky_picture(RGN_NM, is_balanced=True), 0, -1)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=[("Model", "s", 0, "Survey3N_RGN")])
+    (tmp_path / "a.tfw").write_text("0.1\n0\n0\n-0.1\n700000\n330000\n")
+    assert refused(tmp_path, 'crs = "EPSG:32647"').endswith(f"wavelengths_nm = {list(RGN_NM)}")
+
+
+def test_a_filter_in_the_files_name_counts_only_where_no_leaf_is_green(tmp_path):
+    write_tiff(tmp_path / "field_NGB.tif", leaky_picture(NGB_NM))
+    assert "its name says NGB" in refused(tmp_path)
+    write_tiff(tmp_path / "field_NGB.tif", as_picture(orchard(COLOUR_NM)))
+    assert noted(tmp_path)[1].problems == []
