@@ -23,14 +23,14 @@ NOMINAL_NM = {
     "alpha": None,
 }
 _SPELLINGS = {
-    "rededge": "red edge|rededge",
-    "nir": "near infra ?red|near ir|nearinfrared|nir",
+    "rededge": "red edge|rededge|far red",
+    "nir": "(?:near |(?<!wave )(?<!mid )(?<!far ))infra ?red|near ir|nearinfrared|nir",
     "coastal": "coastal(?: blue)?",
     "blue": "blue",
     "green": "green",
-    "red": "red",
+    "red": "(?<!infra )red",
     "pan": "panchro(?:matic)?|pan",
-    "thermal": "thermal(?: ir)?|lwir",
+    "thermal": "thermal(?: ir| infra ?red)?|lwir",
     "alpha": "alpha",
 }
 # These are too short to trust anywhere but at the end of a name.

@@ -110,7 +110,7 @@ def spectra_frame(spectra: pd.DataFrame | ArrayLike, wavelengths_nm: Sequence[fl
 def _refuse_radiance(path: Path, headings: list[str], scale: float | None) -> None:
     """As a mosaic is, by its names. ViewSpec heads a column of radiance `leaf.asd.rad`."""
     for name in [path.name, *headings] if scale is None else ():
-        if stage_of(name.replace(".", "_"), {}, "") == "radiance":
+        if stage_of(name, {}, "") == "radiance":
             remedy = "Export reflectance from the instrument's software. If it is reflectance, give --scale."
             raise InputError(path, f"by the name `{name}` it holds radiance, not reflectance", remedy)
 

@@ -30,7 +30,7 @@ from survey.scene.mosaic.open import open_mosaic
 from survey.scene.mosaic.reader import MosaicScene
 from survey.scene.mosaic.regrid import cover
 from survey.scene.raw.open import open_raw
-from survey.scene.surface import metres_per_unit, open_surface
+from survey.scene.surface import height_unit, open_surface
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -158,6 +158,6 @@ def _open_surface(
     if sample and (reason := why_not_heights(surface, sample)):
         notes.alert(f"{paths[0].name} does not hold heights, and was not used: {reason}.")
         return None
-    in_feet = "" if metres_per_unit(surface.images[0]) == 1 else ", in feet"
-    notes.assume(f"Took {listed([path.name for path in paths])} for the surface's height{in_feet}.")
+    unit = height_unit(surface.images[0])
+    notes.assume(f"Took {listed([path.name for path in paths])} for the surface's height, in {unit}.")
     return surface

@@ -1,5 +1,6 @@
 """Surface and terrain models: heights on a grid of their own."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from survey.formats.images.gdal import OpenFiles
 from survey.formats.images.image import Image
 from survey.formats.images.open_image import open_image
 from survey.formats.names import words
+from survey.formats.stage import stated_unit
 from survey.scene.base import Scene
 from survey.scene.mosaic.assemble import check_position, placed, with_alpha
 from survey.scene.mosaic.reader import MosaicScene, plain_band
@@ -21,6 +23,14 @@ from survey.scene.mosaic.regrid import enclosing, locate
 
 # The side of the pieces in which heights are resampled, in the pixels of whichever grid is finer.
 PIECE_SIDE = 512
+# How each is spelt, and its length in metres.
+_UNITS = {
+    "metres": ("m|met(er|re)s?", 1.0),
+    "feet": ("ft|foot|feet", 0.3048),
+    "US survey feet": ("ftus|usft", 1200 / 3937),
+    "centimetres": ("cm|centimet(er|re)s?", 0.01),
+    "millimetres": ("mm|millimet(er|re)s?", 0.001),
+}
 
 
 def open_surface(paths: Sequence[Path], settings: Settings | None = None) -> MosaicScene:
@@ -31,16 +41,21 @@ def open_surface(paths: Sequence[Path], settings: Settings | None = None) -> Mos
         if len(image.value_bands) > 1 or image.dtype != images[0].dtype:
             raise InputError(image.path, "it is not one band of heights", "Export the heights, not a coloured picture.")
     check_position(images[0])
-    band, to_metres = plain_band(images[0]), metres_per_unit(images[0])
+    band, to_metres = plain_band(images[0]), _UNITS[height_unit(images[0])][1]
     return MosaicScene.of(images, replace(band, gain=band.gain * to_metres, offset=band.offset * to_metres))
 
 
-def metres_per_unit(image: Image) -> float:
-    """GDAL gives the unit of a vertical CRS as the band's. Without one, programs write heights in the map's unit."""
-    unit = words(image.bands[image.value_bands[0]].unit or CRS.from_user_input(image.crs).linear_units)
-    if {"ft", "ftus", "foot", "feet"}.isdisjoint(unit):
-        return 1.0
-    return 1200 / 3937 if {"us", "ftus"}.intersection(unit) else 0.3048
+def height_unit(image: Image) -> str:
+    """What the file states, else what its name ends in, else its map's unit, in which programs write heights too.
+
+    GDAL gives the unit of a vertical CRS as the band's.
+    """
+    stated = words(stated_unit(image.fields, image.bands[image.value_bands[0]].unit))
+    for said in (stated, words(image.path.stem)[-1:], words(CRS.from_user_input(image.crs).linear_units)):
+        for unit, (spellings, _) in _UNITS.items():
+            if any(re.fullmatch(spellings, word) for word in said):
+                return "US survey feet" if unit == "feet" and "us" in said else unit
+    return "metres"
 
 
 def read_heights_m(surface: Scene, grid: Grid, window: Window) -> np.ndarray:

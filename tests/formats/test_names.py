@@ -37,6 +37,10 @@ def test_dates_are_found_but_not_guessed():
 def test_band_names():
     names = {
         "Red edge-705": ("rededge", 705),
+        "Infra Red": ("nir", None),
+        "Thermal infrared": ("thermal", None),
+        "Short wave infra red": ("", None),
+        "Far red": ("rededge", None),
         "red_hill_NIR": ("nir", None),
         "0.717 Micrometers": ("", 717),
         "shred": ("", None),

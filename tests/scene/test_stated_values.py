@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+import rasterio
 from affine import Affine
-from made_imagery import MANY_NM, as_picture, follow_advice, noted, orchard, sunlight
-from mosaic_files import FIVE_NAMES, FIVE_NM, braces, opened, refused, whole, write_envi, write_tiff
+from made_imagery import MANY_NM, as_picture, follow_advice, heights_m, noted, orchard, sunlight
+from mosaic_files import FIVE_NAMES, FIVE_NM, PLACE, braces, opened, refused, whole, write_envi, write_tiff
 
 from survey.core.errors import InputError
 from survey.core.notes import Notes
@@ -20,6 +21,7 @@ RADIANCE = {
     "gains": BARE | {"data_gain_values": braces([1e-5] * 5)},
     "gains by band": BARE | {"data_gain_values": braces([1e-4, 1.1e-4, 0.9e-4, 1e-4, 1e-4])},
     "units": {"data_units": "W/(m2 sr nm)"},
+    "bands' names": BARE | {"band_names": braces(f"Radiance {centre:g} nm" for centre in FIVE_NM)},
     "other units": {"data_units": "uW cm-2 sr-1 nm-1"},
     "microflicks": {"data_units": "Microflicks"},
     "Headwall's comment": {";Units": "mW/(cm2*sr*um)"},
@@ -121,6 +123,56 @@ def test_a_crs_is_suggested_only_where_the_position_shows_it(tmp_path):
     assert "EPSG:..." in refused(tmp_path)
     write_tiff(tmp_path / "a.tif", FIVE, FIVE_NAMES, crs=None, transform=Affine(1e-6, 0, 101, 0, -1e-6, 3))
     assert opened(tmp_path, refused(tmp_path).splitlines()[-1]).scene.grid.crs == "EPSG:4326"
+
+
+@pytest.mark.parametrize("name", ["a_rad", "a rad", "a.rad", "RAD_a"])
+def test_radiance_by_its_name_is_refused_or_gives_way_to_the_reflectance_beside_it(tmp_path, name):
+    write_tiff(tmp_path / f"{name}.tif", FIVE / 2, FIVE_NAMES)
+    assert "holds radiance" in refused(tmp_path)
+    write_tiff(tmp_path / "z_reflectance.tif", FIVE, FIVE_NAMES)
+    np.testing.assert_array_equal(whole(opened(tmp_path)).stored, FIVE)
+
+
+def test_a_tile_of_radiance_is_not_joined_to_reflectance(tmp_path):
+    write_tiff(tmp_path / "a.tif", FIVE, FIVE_NAMES)
+    write_tiff(tmp_path / "b_rad.tif", FIVE / 2, FIVE_NAMES, transform=PLACE @ Affine.translation(256, 0))
+    assert "not one mosaic" in refused(tmp_path)
+
+
+def tag_bands(path, **tags):
+    with rasterio.open(path, "r+") as tiff:
+        for band in tiff.indexes:
+            tiff.update_tags(band, **tags)
+
+
+@pytest.mark.parametrize(("values", "tags"), [(STORED, {"scale_factor": 1e-4}), (FIVE * 100, {"units": "%"})])
+def test_the_bands_own_tags_say_what_they_hold(tmp_path, values, tags):
+    tag_bands(write_tiff(tmp_path / "a.tif", values, FIVE_NAMES), **tags)
+    np.testing.assert_allclose(whole(opened(tmp_path)).reflectance(), FIVE, atol=1e-4)
+    tag_bands(tmp_path / "a.tif", units="W m-2 sr-1 nm-1")
+    assert "holds radiance" in refused(tmp_path)
+
+
+FEET = heights_m() / 0.3048
+UNIT_IN_SIDECAR = '<PAMDataset><PAMRasterBand band="1"><UnitType>ft</UnitType></PAMRasterBand></PAMDataset>'
+SURFACES = {
+    "name": lambda folder: write_tiff(folder / "dsm_ft.tif", FEET),
+    "tag": lambda folder: tag_bands(write_tiff(folder / "dsm.tif", FEET), units="usft"),
+    "sidecar": lambda folder: (
+        write_tiff(folder / "dsm.tif", FEET).with_suffix(".tif.aux.xml").write_text(UNIT_IN_SIDECAR)
+    ),
+    "header": lambda folder: write_envi(folder / "dsm.dat", FEET, wavelength=None, data_units="Feet", **BARE),
+    "centimetres": lambda folder: tag_bands(write_tiff(folder / "dsm.tif", heights_m() * 100), units="cm"),
+    "tag against name": lambda folder: tag_bands(write_tiff(folder / "dsm_ft.tif", heights_m()), units="m"),
+}
+
+
+@pytest.mark.parametrize("way", SURFACES)
+def test_a_surfaces_unit_counts_wherever_it_is_stated(tmp_path, way):
+    write_tiff(tmp_path / "a.tif", FIVE, FIVE_NAMES)
+    SURFACES[way](tmp_path)
+    surface = opened(tmp_path).surface
+    np.testing.assert_allclose(surface.read(surface.grid.window).reflectance(), heights_m(), atol=1e-3)
 
 
 def tiff_with_header(folder, header_name, **fields):

@@ -111,7 +111,8 @@ class Image:
     @cached_property
     def stage(self) -> Stage:
         """What the file says was done to its values."""
-        return stage_of(self.path.name, self.fields, self.bands[0].unit)
+        # ENVI repeats the names of earlier files in a band's name, so only its first word counts.
+        return stage_of(" ".join([self.path.name, *self.bands[0].name.split()[:1]]), self.fields, self.bands[0].unit)
 
     @property
     def reflectance_scale(self) -> float | None:

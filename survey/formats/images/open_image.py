@@ -150,6 +150,10 @@ def _stored_bands(dataset: DatasetReader, sidecars: Sidecars) -> tuple[StoredBan
         tags = dataset.tags(band_number) | dataset.tags(band_number, ns="IMAGERY")
         items = {"description": name or "", "colorinterp": colour.name, "scale": str(gain), "offset": str(offset)}
         items |= {key.lower(): value for key, value in tags.items()} | sidecars.bands.get(band_number, {})
+        unit = items.get("unittype") or dataset.units[band_number - 1] or items.get("units") or items.get("unit", "")
+        if (number(items["scale"]), number(items["offset"])) == (1, 0):
+            # As netCDF's conventions name them.
+            items |= {"scale": items.get("scale_factor", "1"), "offset": items.get("add_offset", "0")}
         bands.append(
             StoredBand(
                 items["description"] or items.get("bandname", ""),
@@ -158,7 +162,7 @@ def _stored_bands(dataset: DatasetReader, sidecars: Sidecars) -> tuple[StoredBan
                 number(items["scale"]) or 1.0,
                 number(items["offset"]) or 0.0,
                 items.get("bbl") != "0",
-                dataset.units[band_number - 1] or "",
+                unit,
             )
         )
     return tuple(bands)

@@ -14,6 +14,7 @@ from survey.formats.numbers import number
 from survey.formats.text import read_text
 
 XML_LIMIT_MB = 32
+_USED_ITEMS = ("description", "nodatavalue", "scale", "offset", "colorinterp", "wavelength", "central_", "fwhm", "unit")
 
 
 @dataclass
@@ -73,8 +74,7 @@ def _read_auxiliary(path: Path) -> Sidecars:
         found.crs = parse_crs(crs, path)
     for band in root.iterfind("PAMRasterBand"):
         items = {item.get("key", item.tag).lower(): (item.text or "").strip() for item in band.iter()}
-        used = ("description", "nodatavalue", "scale", "offset", "colorinterp", "wavelength", "central_", "fwhm")
-        items = {key: value for key, value in items.items() if key.startswith(used)}
+        items = {key: value for key, value in items.items() if key.startswith(_USED_ITEMS)}
         if items and band.get("band", "").isdecimal():
             found.bands[int(band.get("band", ""))] = items
     # QGIS leaves one with only statistics beside every image it opens, which does not make the flight a new one.

@@ -47,7 +47,7 @@ def assemble(folder: Path, chosen: Chosen, settings: Settings, notes: Notes) -> 
     """Georeferenced images with the same bands, stored in the same way."""
     images = _open_placed(folder, chosen.images, settings, notes)
     if not chosen.is_explicit:
-        images = _of_one_date(folder, images, settings.date, notes)
+        images = _without_radiance(_of_one_date(folder, images, settings.date, notes), notes)
     images = [with_alpha(image, settings.reflectance.wavelengths_nm or ()) for image in images]
     kinds: dict[object, list[Image]] = defaultdict(list)
     for image in _stacked(folder, images, notes):
@@ -197,6 +197,15 @@ def _of_one_date(folder: Path, images: list[Image], wanted: datetime.date | None
     return images
 
 
+def _without_radiance(images: list[Image], notes: Notes) -> list[Image]:
+    """Programs leave the radiance beside the reflectance that they made of it."""
+    finished = [image for image in images if image.stage == "reflectance"]
+    earlier = [image for image in images if finished and image.stage == "radiance" and _same_ground([image], finished)]
+    if earlier:
+        notes.assume(f"Used the reflectance, not the radiance in {listed([image.path.name for image in earlier])}.")
+    return [image for image in images if image not in earlier]
+
+
 def _same_ground(some: list[Image], others: list[Image], least_share: float = 0.5) -> bool:
     """Whether the two sets overlap by a share of the smaller one."""
     lattice = others[0].grid
@@ -239,7 +248,8 @@ def _kind(image: Image) -> object:
         (band.wavelength_nm or split_band_name(band.name)[:2], band.gain, band.offset, band.is_good) for band in bands
     ]
     colours = [band.colour for band in bands if not band.wavelength_nm and not band.name]
-    return image.dtype, image.scale, tuple(image.value_bands), tuple(described), tuple(colours)
+    is_radiance = image.stage == "radiance" and not image.reflectance_scale
+    return image.dtype, image.scale, is_radiance, tuple(image.value_bands), tuple(described), tuple(colours)
 
 
 def check_tiles(folder: Path, scene: MosaicScene, is_explicit: bool, notes: Notes) -> None:

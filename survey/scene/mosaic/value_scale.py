@@ -9,6 +9,7 @@ from survey.core.errors import InputError
 from survey.core.notes import Notes
 from survey.core.settings import ReflectanceSettings
 from survey.formats.images.image import Image, StoredBand
+from survey.formats.stage import stated_unit
 from survey.scene.base import ScaleSource
 from survey.scene.radiometry import (
     METASHAPE_SCALE,
@@ -81,7 +82,8 @@ def _not_reflectance(image: Image, by_gains: Scale) -> InputError | None:
     if image.reflectance_scale:
         return None
     if image.stage == "radiance":
-        return InputError(image.path, "it holds radiance, not reflectance", TO_REFLECTANCE)
+        remedy = f"{TO_REFLECTANCE} If it is reflectance after all, give its `scale` under [reflectance]."
+        return InputError(image.path, "it holds radiance, not reflectance", remedy)
     if image.has_radiance_gains and not image.has_usual_gain:
         return InputError(image.path, RADIANCE_GAINS, GAINS_REMEDY)
     if image.stage == "counts" and not by_gains.has_gain:
@@ -104,6 +106,8 @@ def _check_brightness(image: Image, values: np.ndarray, scale: Scale, notes: Not
 
 def _usual_scales(image: Image, as_stored: Scale) -> tuple[list[Scale], str]:
     """What such a file's scale usually is, if anything, and a sentence on it."""
+    if re.search("%|percent", stated_unit(image.fields, image.bands[0].unit)):
+        return [as_stored._replace(full=100.0)], f"Took the values of {image.path.name} for percent, as it says."
     if image.dtype.kind == "f":
         return [as_stored], f"Took the values of {image.path.name} for reflectance from 0 to 1."
     if image.dtype == np.uint16 and is_metashape(image):
