@@ -17,7 +17,7 @@ from survey.features.indices import indices
 from survey.scene.open import Flight
 
 # In working pixels. Smaller tiles are mostly halo; larger ones cost memory.
-DEFAULT_TILE_RANGE = (1024, 2048)
+DEFAULT_TILE_RANGE = (1024, 1536)
 LINE_TILE_SHAPE = (512, 6144)
 MIN_TILE_PIXELS = 16
 

@@ -18,6 +18,7 @@ from dask.task_spec import Task, TaskRef
 from threadpoolctl import threadpool_limits
 
 from survey.core.errors import InputError, SurveyError
+from survey.core.memory import give_back_freed_memory
 from survey.core.threads import thread_count, thread_pool, using_cluster, using_threads
 from survey.core.version import __version__
 from survey.formats.images.gdal import small_cache
@@ -70,7 +71,9 @@ class Runner:
             graph[key] = Task(key, _call, function, TaskRef(job_key), item)
         compute = self._on_threads if self._client is None else self._on_cluster
         with self.stage(stage):
-            return compute(stage, graph, keys) if keys else []
+            results = compute(stage, graph, keys) if keys else []
+            give_back_freed_memory()
+        return results
 
     def here(self, stage: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Run tasks on this machine's threads. The caller's thread stays free, so Ctrl-C is heard at once."""

@@ -24,7 +24,7 @@ def sum_spectra(
             continue
         patch = scene.read(chunk.scaled(step))
         valid = np.array(patch.valid, order="C")
-        runs = _runs(np.array(regions[inside]), np.array(groups[inside]), valid, step, counts[0])
+        runs = _runs(regions, groups, inside[0].start, inside[1].start, valid, step, counts[0])
         gain, offset = patch.gain.astype(float), patch.offset.astype(float)
         if patch.stored.strides[0] < patch.stored.strides[2]:
             _add_pixel_by_pixel(np.ascontiguousarray(patch.stored.transpose(1, 2, 0)), runs, gain, offset, sums)
@@ -40,14 +40,19 @@ def means(sums: np.ndarray, fallback: np.ndarray | float = np.nan) -> np.ndarray
 
 
 @compiled()
-def _runs(regions: np.ndarray, groups: np.ndarray, valid: np.ndarray, step: int, group_base: int) -> np.ndarray:
-    """Stretches of a row with the same labels: row, first column, end column, and the sums' rows or 0."""
+def _runs(
+    regions: np.ndarray, groups: np.ndarray, top: int, left: int, valid: np.ndarray, step: int, group_base: int
+) -> np.ndarray:
+    """Stretches of a row with the same labels: row, first column, end column, and the sums' rows or 0.
+
+    `valid` starts at `top` and `left` of the labels.
+    """
     runs = np.empty((valid.size, 5), np.int32)
     count = 0
     for row in range(valid.shape[0]):
-        row_regions, row_groups = regions[row // step], groups[row // step]
+        row_regions, row_groups = regions[top + row // step][left:], groups[top + row // step][left:]
         last_region = last_group = 0
-        for coarse_col in range(regions.shape[1]):
+        for coarse_col in range(valid.shape[1] // step):
             group = row_groups[coarse_col]
             for col in range(coarse_col * step, (coarse_col + 1) * step):
                 region = row_regions[coarse_col] if valid[row, col] else 0
