@@ -17,7 +17,9 @@ from survey.features.indices import indices
 from survey.scene.open import Flight
 
 # In working pixels. Smaller tiles are mostly halo; larger ones cost memory.
-DEFAULT_TILE_RANGE = (1024, 1536)
+LEAST_SIDE_PIXELS, USUAL_SIDE_PIXELS = 1024, 1536
+# The network has a wide halo, and bounds its own memory.
+FINDING_SIDE_PIXELS = 2048
 LINE_TILE_SHAPE = (512, 6144)
 MIN_TILE_PIXELS = 16
 
@@ -48,13 +50,15 @@ def read_ground(
     return FlownGround(working, overview, flown, blocks)
 
 
-def tile_shape(working: WorkingScene, tile_size: int | None, in_lines: bool = False) -> tuple[int, int]:
+def tile_shape(
+    working: WorkingScene, tile_size: int | None, in_lines: bool = False, most_pixels: int = USUAL_SIDE_PIXELS
+) -> tuple[int, int]:
     """`in_lines` asks for wide tiles, which pass fewer times over a file that is stored in whole lines."""
     if tile_size is not None:
         side = max(tile_size // working.step, MIN_TILE_PIXELS)
         return side, side
     height, width = working.grid.window.shape
-    side = int(np.clip(np.sqrt(height * width) / 3.9, *DEFAULT_TILE_RANGE))
+    side = int(np.clip(np.sqrt(height * width) / 3.9, LEAST_SIDE_PIXELS, most_pixels))
     rows, cols = LINE_TILE_SHAPE if in_lines else (side, side)
     # Even shares, so that no tile is a sliver.
     return math.ceil(height / math.ceil(height / rows)), math.ceil(width / math.ceil(width / cols))

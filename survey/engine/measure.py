@@ -17,7 +17,7 @@ from survey.core.settings import Settings, Unit
 from survey.core.shapes import area_m2, block_names
 from survey.core.units import WHOLE_FLIGHT, Units
 from survey.engine.crops import NO_PLANT, TilePixels
-from survey.engine.flown_ground import FlownGround, read_ground, tile_shape
+from survey.engine.flown_ground import FINDING_SIDE_PIXELS, FlownGround, read_ground, tile_shape
 from survey.engine.frond_table import count_fronds
 from survey.engine.measure_areas import measure_cells, measure_plots
 from survey.engine.runner import Runner
@@ -172,7 +172,7 @@ def _find_centres(
 ) -> tuple[FlownGround, Candidates, Centres]:
     ground = read_ground(flight, flight.boundary, plan.working_pixel_m, runner, scratch)
     working = ground.working
-    tiles = list(working.grid.window.split(*tile_shape(working, settings.tile_size)))
+    tiles = list(working.grid.window.split(*tile_shape(working, settings.tile_size, most_pixels=FINDING_SIDE_PIXELS)))
     centre_job = CentreJob(working, flight.surface, plan, TileStore(scratch / "centres"))
     candidates = Candidates.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
     plan.detector.answering_graph.release()

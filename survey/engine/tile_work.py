@@ -3,6 +3,7 @@
 A plant belongs to the tile that holds its centre, and is stored whole with that tile.
 """
 
+import math
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -61,6 +62,9 @@ class TilePlants:
 
 
 def find_tile_centres(job: CentreJob, tile: Window) -> Candidates:
+    # A plant's centre may lie just off the flown ground.
+    if job.working.is_empty(tile.padded(math.ceil(job.plan.max_radius_m / min(job.working.grid.pixel_size_m)))):
+        return Candidates.joined([])
     if not job.store.has(tile):
         candidates = find_candidates(job.working, job.surface, tile, job.plan)
         job.store.save(tile, {field.name: getattr(candidates, field.name) for field in fields(Candidates)})

@@ -73,6 +73,10 @@ class WorkingScene:
         """The cheapest scene with every band, and its pixels to one working pixel."""
         return (self, 1) if len(self.bands) == len(self.source.bands) else (self.source, self.step)
 
+    def is_empty(self, window: Window) -> bool:
+        """Quickly tells ground that lies far from anything that was flown."""
+        return not self._pieces(window)
+
     def read(self, window: Window, bands: Sequence[int] | None = None) -> Patch:
         chosen = list(range(len(self.bands)) if bands is None else bands)
         pieces = self._pieces(window)

@@ -110,3 +110,18 @@ def test_only_plants_inside_the_boundary_are_surveyed(tmp_path):
     inside = survey.run(flight, tmp_path / "half").plants
     assert 0 < len(inside) < 0.7 * len(everything)
     assert set(inside["block"]) == {"west"}
+
+
+def test_two_fields_far_apart_in_one_flight_are_mapped_as_each_is_alone(sample_flights, tmp_path):
+    flight = tmp_path / "flight"
+    flight.mkdir()
+    (flight / "flight.toml").write_text('imagery = ["*.tif"]\n')
+    with rasterio.open(sample_flights / "orchard_rgb" / "ortho.tif") as source:
+        for name, shift in (("near", 0), ("far", 30_000)):
+            profile = source.profile | {"compress": "deflate", "photometric": "rgb"}
+            profile["transform"] @= rasterio.Affine.translation(shift, shift)
+            with rasterio.open(flight / f"{name}.tif", "w", **profile) as field:
+                field.write(source.read())
+    alone, both = survey.run(flight / "near.tif", tmp_path / "alone"), survey.run(flight, tmp_path / "both")
+    assert both.record["plant_size_m"] == pytest.approx(alone.record["plant_size_m"], rel=0.1)
+    assert len(both.plants) == pytest.approx(2 * len(alone.plants), rel=0.02)

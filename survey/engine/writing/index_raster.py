@@ -19,6 +19,8 @@ _SMALL_GRID_PIXELS = 1_000_000
 _USUAL_PERCENTILES = (2, 98)
 _SAMPLE_STRIDE = 5
 _LEAST_RANGE = 0.05
+# The floats of a whole block would take 100 MB.
+_PAINTED_PIXELS = 512
 
 
 def index_raster(working: WorkingScene, plant_size_m: float) -> Raster:
@@ -36,9 +38,12 @@ def usual_range(working: WorkingScene, overview: Overview) -> tuple[float, float
 
 
 def _paint(working: WorkingScene, step: int, window: Window) -> Pixels | None:
-    patch = read_reduced(working, window, None, step)
-    if not patch.valid.any():
+    if working.is_empty(window.scaled(step)):
         return None
-    levels = to_levels(main_index_image(patch.reflectance(), working.bands) + 1, top=2)
-    levels[~patch.valid] = NODATA
+    levels = np.full(window.shape, NODATA, np.uint8)
+    for part in window.split(_PAINTED_PIXELS, _PAINTED_PIXELS):
+        patch = read_reduced(working, part, None, step)
+        if patch.valid.any():
+            values = to_levels(main_index_image(patch.reflectance(), working.bands) + 1, top=2)
+            np.copyto(levels[part.within(window)], values, where=patch.valid)
     return [levels[..., None]]

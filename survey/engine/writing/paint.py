@@ -110,5 +110,7 @@ def true_colour(pixels: TilePixels) -> Raster:
 
 
 def _colours(working: WorkingScene, colours: ScreenColours, window: Window) -> Pixels | None:
+    if working.is_empty(window):
+        return None
     patch = working.read(window, working.bands.colour[::-1])
     return [colours.of(patch), patch.valid] if patch.valid.any() else None

@@ -13,8 +13,8 @@ from survey.field.survey import Survey
 from survey.outputs.layers import EncodedPart, UnitRows, encode_fronds, encode_units
 
 # Parts follow the table and not the tiles, so that the files do not depend on the tiles' size.
-PLANTS_A_PART = 5000
-PALMS_A_PART = 2000
+PLANTS_A_PART = 2500
+PALMS_A_PART = 1000
 
 
 @dataclass(frozen=True, eq=False)

@@ -95,8 +95,10 @@ def cut_picture(
     # Reading at an overview's own size needs no resampling by GDAL, which is slow.
     factor = max((f for f in raster.overviews(1) if f**2 * abs(from_raster.determinant) <= 1.7), default=1)
     window, (width, height) = rasterio.windows.Window(*first, *span), -(-span // factor)
-    source = cv2.merge(list(raster.read((1, 2, 3), window=window, out_shape=(3, height, width))))
-    source[raster.read_masks(1, window=window, out_shape=(height, width)) == 0] = _PAPER
+    planes = raster.read((1, 2, 3), window=window, out_shape=(3, height, width))
+    is_empty = raster.read_masks(1, window=window, out_shape=(height, width)) == 0
+    np.copyto(planes, np.array(_PAPER, np.uint8)[:, None, None], where=is_empty)
+    source = cv2.merge(list(planes))
     from_source = from_raster @ Affine.translation(*first) @ Affine.scale(span[0] / width, span[1] / height)
     # OpenCV puts a pixel's centre, not its corner, at whole coordinates.
     warp = Affine.translation(-0.5, -0.5) @ from_source @ Affine.translation(0.5, 0.5)

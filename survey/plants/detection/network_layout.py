@@ -33,9 +33,11 @@ def encode(colour: np.ndarray, valid: np.ndarray, relief: np.ndarray | None) -> 
     colour: (rows, cols, 3) float32 red, green and blue as a screen shows them, scaled so that the flight's mean is 1.
     relief: height above the lowest ground nearby, in pixels.
     """
-    logarithm = cv2.log(np.clip(colour, 0, 8) * np.float32(1 - _DARK) + np.float32(_DARK))
+    light = np.clip(colour, 0, 8)
+    light *= np.float32(1 - _DARK)
+    light += np.float32(_DARK)
     planes = np.empty((INPUT_CHANNELS, *valid.shape), np.float32)
-    planes[:3] = cv2.transform(logarithm, OPPONENT_COLOURS).transpose(2, 0, 1)
+    planes[:3] = cv2.transform(cv2.log(light, light), OPPONENT_COLOURS).transpose(2, 0, 1)
     planes[3] = 1
     planes[4] = 0 if relief is None else np.log1p(np.maximum(relief, 0) / 3)
     if not valid.all():

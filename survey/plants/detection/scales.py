@@ -18,7 +18,6 @@ _WINDOW_M = 56.0
 _WINDOW_PX = (256, 2560)
 _SAMPLE_PX = 9_000_000
 _WINDOWS = (2, 8)
-_PROBES = 400
 _VIEW_PX = 192
 _VIEWS = 8
 
@@ -92,16 +91,19 @@ def _spread_order(count: int) -> np.ndarray:
 
 
 def flown_windows(scene: Scene, side: int, count: int) -> list[Window]:
-    """Up to `count` windows, those first whose middles were flown."""
+    """Up to `count` windows, those first whose middles were flown. Nearly all of a flight's grid may be empty."""
     whole = scene.grid.window
     down, across = (max(round(length / side), 1) for length in whole.shape)
     height, width = -(-whole.height // down), -(-whole.width // across)
     flown: list[Window] = []
     doubtful: list[Window] = []
-    for index in _spread_order(down * across)[:_PROBES].tolist():
+    for index in _spread_order(down * across).tolist():
         window = whole.intersection(Window(index // across * height, index % across * width, height, width))
         middle = Window(window.row + window.height // 2, window.col + window.width // 2, 4, 4)
-        (flown if scene.read(middle, scene.bands.colour).valid.any() else doubtful).append(window)
+        if scene.read(middle, scene.bands.colour).valid.any():
+            flown.append(window)
+        elif len(doubtful) < count:
+            doubtful.append(window)
         if len(flown) == count:
             break
     return (flown + doubtful)[:count]

@@ -24,7 +24,7 @@ from survey.plants.planting.pattern import NEIGHBOURS, Pattern, parts, read_patt
 from survey.plants.planting.roads import on_roads_or_water
 from survey.plants.planting.rows import NO_ROW, Rows, find_rows, in_row_order
 
-_LOOKED_AT_TOGETHER = 1000
+_LOOKED_AT_TOGETHER = 400
 
 
 def read_planting(

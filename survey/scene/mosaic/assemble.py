@@ -253,14 +253,14 @@ def _kind(image: Image) -> object:
 
 
 def check_tiles(folder: Path, scene: MosaicScene, is_explicit: bool, notes: Notes) -> None:
-    """Refuse far-apart scraps, and the same ground flown twice. Files that the user has named may overlap freely."""
+    """Refuse far-apart scraps, and the same ground flown twice. Files that the user has named may lie anywhere."""
     images, grid = scene.images, scene.grid
     if len(images) == 1:
         return
     bounds = scene.bounds.astype(float)
     areas = np.prod(bounds[:, 2:] - bounds[:, :2], axis=1)
     pixels = grid.height * grid.width
-    if pixels > max(SPARSE_GRID_PIXELS, SPARSE_GRID_RATIO * areas.sum()):
+    if not is_explicit and pixels > max(SPARSE_GRID_PIXELS, SPARSE_GRID_RATIO * areas.sum()):
         farthest = images[np.abs(bounds - bounds[0]).sum(axis=1).argmax()]
         raise _mixed_error(folder, images[0], farthest, "lie far apart for their size")
     check_size(grid.height, grid.width, folder)
