@@ -19,12 +19,15 @@ from training.scenes import SHARES, Scenes  # noqa: E402
 
 @pytest.fixture
 def scenes(tmp_path, monkeypatch):
-    """Over a pack in which every flight is the same mottled ground with four marks."""
+    """Over a pack in which every flight is the same mottled ground with four marks, in three tiles."""
     random = np.random.default_rng(0)
     colour = cv2.resize(random.normal(140, 14, (150, 150, 3)), (600, 600)).astype(np.uint8)
+    masks = np.full((600, 600), 2, np.uint8)
+    for col, reach in ((100, 22), (200, 40)):
+        cv2.rectangle(masks, (col - reach, 100 - reach), (col + reach, 100 + reach), 0, 2)
     flight = {
         "colour": cv2.imencode(".png", colour)[1],
-        "masks": cv2.imencode(".png", np.full((600, 600), 2, np.uint8))[1],
+        "masks": cv2.imencode(".png", masks)[1],
         "plants": np.float32([(row, col, 20) for row in (100, 200) for col in (100, 200)]),
     }
     np.savez(tmp_path / "pack.npz", **{f"{name}.{part}": flight[part] for name in PIXELS_M for part in flight})
