@@ -20,3 +20,16 @@ def make_estate(folder, repeats):
             mirrored = block[:, :: -1 if row % 2 else 1, :: -1 if col % 2 else 1]
             estate.write(mirrored, window=Window(col * width, row * height, width, height))
     return folder
+
+
+def make_far_fields(folder):
+    """One mosaic that is empty but for two corners, which hold 4 ha of the block each."""
+    side, apart = 1536, 49_152
+    with rasterio.open(next(BLOCK.glob("*.tif"))) as source:
+        field, profile = source.read(window=Window(0, 0, side, side)), source.profile
+    folder.mkdir(parents=True)
+    profile |= {"height": apart + side, "width": apart + side, "compress": "deflate", "photometric": "rgb"}
+    with rasterio.open(folder / "ortho.tif", "w", **profile | {"nodata": 0, "sparse_ok": True}) as mosaic:
+        for corner in (0, apart):
+            mosaic.write(field, window=Window(corner, corner, side, side))
+    return folder

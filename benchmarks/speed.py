@@ -7,6 +7,7 @@ The flights are simulated into the scratch folder once, and take about 20 GB. `o
 
 import argparse
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -16,7 +17,7 @@ import geopandas as gpd
 import numpy as np
 import psutil
 import rasterio
-from estate import make_estate
+from estate import make_estate, make_far_fields
 from harness import REPOSITORY, print_header, print_row, survey, timed
 from peers.script import scouted_pixels
 from rasterio.windows import Window
@@ -31,6 +32,7 @@ FLIGHTS = {
     "palms": f"{PALMS} --plants 14000",
     "palms_tenth": f"{PALMS} --plants 1400",
     "estate": f"{ESTATE} --plants 500000",
+    "million": f"{ESTATE} --plants 1000000",
     "estate_tenth": f"{ESTATE} --plants 50000",
     **{name: f"{ORCHARD} --plants 1200 --layout {name}" for name in ("bil", "bsq", "bip", "tiled", "striped")},
 }
@@ -101,6 +103,11 @@ def start(bench):
     peer_row("survey inspect, 4 GB cube", survey("inspect", bench.flight("cube")))
     for flight in sorted(filter(Path.is_dir, sample.parent.iterdir())):
         bench.run(f"sample flight {flight.name}", flight)
+    shutil.rmtree(bench.out)
+    with tempfile.TemporaryDirectory() as cache:
+        first = survey("run", sample, "--out", bench.out, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+    peer_row("palm_hyperspectral, first run after an install", first)
+    bench.run("palm_hyperspectral with pca-cnn", sample, "--recipe", "pca-cnn")
     shutil.rmtree(bench.out)
     call = "import sys, survey; survey.run(*sys.argv[1:])"
     peer_row("palm_hyperspectral through the Python API", timed(sys.executable, "-c", call, sample, bench.out))
@@ -185,6 +192,15 @@ def estate(bench):
     bench.run("Real estate: one worker", flight, "--workers", 1, against=("two", two))
 
 
+def far_fields(bench):
+    folder = bench.scratch / "far_fields"
+    bench.run("Two small fields 9 km apart", folder if folder.exists() else make_far_fields(folder))
+
+
+def million(bench):
+    bench.run("A million trees", bench.flight("million"))
+
+
 def cluster(bench):
     """The share of the CPU time that the workers take. More machines can shorten only that."""
     from distributed import LocalCluster
@@ -228,9 +244,8 @@ def commands(bench):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (start, cube, script, otb, palms, estate, cluster, layouts, growth, commands)
-    }
+    every = start, cube, script, otb, palms, estate, far_fields, million, cluster, layouts, growth, commands
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()) / "survey-benchmarks")

@@ -62,6 +62,8 @@ def start() -> None:
     # The libraries make a million lasting objects. Searching them for cycles, as they load and again at exit,
     # would take a fifth of a small run.
     gc.set_threshold(100_000)
+    # Otherwise torch's idle threads spin, and on a busy machine take the time of those that work.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         main(prog_name="survey")
     finally:

@@ -1,8 +1,6 @@
 """VGG-16 in torch, at its published width or an eighth of it, and its export to ONNX."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from survey.core.threads import thread_count
 from survey.models.estimators.classifiers import balancing_weights
 from survey.networks.builder import Net
 from survey.networks.graph import Graph
+from survey.networks.torch_threads import torch_threads
 
 STAGES = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 DENSE_WIDTH = 128
@@ -60,18 +59,6 @@ def write_layers(net: Net, network: nn.Sequential) -> None:
             net.then("Flatten" if isinstance(layer, nn.Flatten) else "Relu")
 
 
-@contextmanager
-def _own_threads() -> Iterator[None]:
-    """torch's thread count belongs to the whole process, so it is put back."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(min(before, thread_count()))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@_own_threads()
 def train_vgg(
     pictures: np.ndarray, targets: np.ndarray, aside: np.ndarray, full: bool, epochs: int, seed: int
 ) -> tuple[Graph, dict[str, Any]]:
@@ -79,6 +66,14 @@ def train_vgg(
 
     pictures: (n, bands + 1, rows, cols), with the mask last.
     """
+    # The narrow network's steps are so short that threads would spend them waiting for each other.
+    with torch_threads(thread_count() if full else 1):
+        return _train(pictures, targets, aside, full, epochs, seed)
+
+
+def _train(
+    pictures: np.ndarray, targets: np.ndarray, aside: np.ndarray, full: bool, epochs: int, seed: int
+) -> tuple[Graph, dict[str, Any]]:
     net = Net(*pictures.shape[1:])
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     inputs = torch.from_numpy(_whiten(net, pictures, ~aside))

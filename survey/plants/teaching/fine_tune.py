@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 import torch
 
+from survey.core.threads import thread_count
+from survey.networks.torch_threads import torch_threads
 from survey.plants.detection.detector import Detector
 from survey.plants.teaching.examples import Example, Marked, similarity
 from survey.plants.teaching.torch_network import Network, descend, loss_of
@@ -29,14 +31,15 @@ def fine_tune(detector: Detector, pictures: Sequence[Marked], steps: int, after_
     ]
     network = Network.from_graph(detector.graph)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0)
-    for step in range(steps):
-        # Half of the views are near a plant, so that a sparse crop is still seen often.
-        chosen = [*random.choice(places, _BATCH // 2), *random.choice(plants, _BATCH // 2)]
-        batch = [_varied(pictures[int(index)], row, col, random) for index, row, col in chosen]
-        inputs, targets, weights = (torch.from_numpy(np.stack(part)) for part in zip(*batch, strict=True))
-        optimiser.param_groups[0]["lr"] = _PEAK_RATE * min((step + 1) / 20, 1.02 - step / steps)
-        descend(network, optimiser, loss_of(network(inputs), targets, weights))
-        after_step()
+    with torch_threads(thread_count()):
+        for step in range(steps):
+            # Half of the views are near a plant, so that a sparse crop is still seen often.
+            chosen = [*random.choice(places, _BATCH // 2), *random.choice(plants, _BATCH // 2)]
+            batch = [_varied(pictures[int(index)], row, col, random) for index, row, col in chosen]
+            inputs, targets, weights = (torch.from_numpy(np.stack(part)) for part in zip(*batch, strict=True))
+            optimiser.param_groups[0]["lr"] = _PEAK_RATE * min((step + 1) / 20, 1.02 - step / steps)
+            descend(network, optimiser, loss_of(network(inputs), targets, weights))
+            after_step()
     return Detector(network.to_graph(), detector.stride_px)
 
 
