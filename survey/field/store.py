@@ -107,7 +107,7 @@ class LayerEdits:
 
 
 def correction_rows(count: int = 0, **values: object) -> pd.DataFrame:
-    """New rows of the table that corrections.py describes."""
+    """New rows of the table that `survey.field.corrections` describes."""
     texts = dict.fromkeys(("action", "shape", "plant_id", "source", "given_in"), "")
     return pd.DataFrame(texts | {"reach_m": np.nan} | values, pd.RangeIndex(count)).astype(dict.fromkeys(texts, str))
 
@@ -124,7 +124,7 @@ class FieldState:
     walking_lists: every stop ever issued: `given_id` as printed, today's `plant_id`, `reason` and `sheet`.
     former_ids: today's id for each other one that a plant has had, where two outputs were joined.
     models: one for each camera, that flight's first.
-    block_history: each block's figures on each flight; see progress.py. Version 1 has none.
+    block_history: each block's figures on each flight; see totals/progress.py. Version 1 has none.
     healthy_before: how healthy plants last looked, if that flight's typical plants may have been sick.
     folder: where it was read from.
     edited: the labels in each file of that folder that the user has changed since, by the file's name.
