@@ -116,7 +116,8 @@ def test_vgg(full):
     assert run(net.graph(), pictures) == pytest.approx(network(torch.from_numpy(pictures)).detach().numpy(), abs=1e-4)
 
 
-def test_training_a_vgg_keeps_to_workers_and_leaves_torch_as_it_was(monkeypatch):
+@pytest.mark.parametrize(("full", "threads"), [(True, 2), (False, 1)])
+def test_training_a_vgg_keeps_to_workers_and_leaves_torch_as_it_was(full, threads, monkeypatch):
     torch = pytest.importorskip("torch")
     from survey.models.estimators import vgg
 
@@ -124,9 +125,9 @@ def test_training_a_vgg_keeps_to_workers_and_leaves_torch_as_it_was(monkeypatch)
     monkeypatch.setattr(vgg, "write_layers", lambda *_: during.append(torch.get_num_threads()))
     pictures = np.random.default_rng(0).uniform(size=(6, 3, 32, 32)).astype(np.float32)
     torch.set_num_threads(3)
-    with using_threads(1):
-        vgg.train_vgg(pictures, np.arange(6) % 2, np.arange(6) < 2, full=False, epochs=1, seed=0)
+    with using_threads(2):
+        vgg.train_vgg(pictures, np.arange(6) % 2, np.arange(6) < 2, full=full, epochs=1, seed=0)
     after = torch.get_num_threads()
     torch.set_num_threads(before)
-    assert (during, after) == ([1], 3)
+    assert (during, after) == ([threads], 3)
     assert torch.equal(torch.get_rng_state(), seed_state)
