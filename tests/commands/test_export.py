@@ -1,9 +1,11 @@
 """`survey export`, with each file read back by another program."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -245,3 +247,10 @@ def test_an_output_of_the_first_release_is_exported_and_the_next_run_clears_the_
     assert [path.name for path in (out / "export").iterdir()] == ["mine.txt"]
     assert (out / "edited" / "1" / "export" / sheet.name) in result.moved_aside
     assert "Run `survey export` again" in result.summary()
+
+
+def test_a_pdf_is_made_by_an_account_without_a_home(tmp_path):
+    out = publish(estate(), tmp_path / "out")
+    command = [sys.executable, "-m", "survey_cli", "export", out, "--format", "pdf"]
+    subprocess.run(command, env=os.environ | {"HOME": os.devnull}, check=True, capture_output=True)
+    assert next(out.rglob("*.pdf")).read_bytes().startswith(b"%PDF")

@@ -9,8 +9,8 @@ from survey.field.inheritance import FieldSources
 from survey.field.store import FlightFacts
 
 HISTORY_NAME = "history.csv"
-_FIGURES = ("flown_ha", "plants", "canopy_cover", "dry_cover", "confirmed")
-_FIGURES += ("incidence", "incidence_low", "incidence_high")
+_INCIDENCE = ("incidence", "incidence_low", "incidence_high")
+_FIGURES = ("flown_ha", "plants", "canopy_cover", "dry_cover", "confirmed", *_INCIDENCE)
 _CENSUS = ("small", "yellow", "dead", "gaps")
 
 
