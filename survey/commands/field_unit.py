@@ -14,6 +14,9 @@ def as_before(settings: Settings, earlier: dict[str, Any] | None) -> Settings:
     """A field keeps its crop, and its plots or cells, which a late flight may not show. `earlier` is a run.json."""
     if settings.detector or earlier is None:
         return settings
+    # What was guessed from faulty imagery may be wrong.
+    if earlier.get("fault") and not {"crop", "unit", "cell_size_m"} & set(earlier["settings"]):
+        return settings
     unit = earlier.get("unit", "plant")
     if unit == "plant":
         return settings.model_copy(update={"crop": settings.crop or earlier["crop"]})

@@ -23,7 +23,7 @@ from survey.formats.images.envi_sidecar import tiff_of
 from survey.formats.images.gdal import small_cache
 from survey.formats.images.open_image import SELF_DESCRIBING
 from survey.scene.base import Basis, OpenedImagery, Scene
-from survey.scene.checks.check import checked_sample
+from survey.scene.checks.check import checked_sample, may_hold_infrared
 from survey.scene.checks.heights import why_not_heights
 from survey.scene.checks.pixel_sample import PixelSample
 from survey.scene.mosaic.open import open_mosaic
@@ -84,6 +84,8 @@ def open_flight(path: Path, settings: Settings, notes: Notes, align: bool = True
     with using_threads(settings.workers), small_cache:
         opened = open_raw(folder, files, settings, notes, align)
         opened = opened or open_mosaic(folder, files, chosen, settings, notes, align)
+        if (own := _with_shared_camera(settings)) and may_hold_infrared(opened):
+            opened = open_mosaic(folder, files, chosen, own, notes, align)
         sample = _checked(opened, settings, notes)
         surface = _open_surface(chosen.surfaces, opened.scene, sample, settings, notes)
     beside = [file for file in files if file.parent == folder]
@@ -133,6 +135,16 @@ def _one_file(path: Path, settings: Settings, notes: Notes) -> tuple[list[Path],
         notes.warn(f"{names}: not used, as {path.name} is not the only imagery in its folder.")
     own = [file for file in files if file not in unused and others.isdisjoint((file.stem, file.name))]
     return own, Chosen([image], is_explicit=True)
+
+
+def _with_shared_camera(settings: Settings) -> Settings | None:
+    """The settings with three wavelengths from a folder above as the flight's own. None if there are no such."""
+    shared = settings.reflectance
+    if not shared.is_shared("wavelengths_nm") or len(shared.wavelengths_nm or ()) != 3:
+        return None
+    own = shared.model_copy()
+    own.share(filter(shared.is_shared, ["scale"]))
+    return settings.model_copy(update={"reflectance": own})
 
 
 def _checked(opened: OpenedImagery, settings: Settings, notes: Notes) -> PixelSample | None:

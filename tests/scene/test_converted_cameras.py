@@ -7,8 +7,14 @@ import pytest
 import tifffile
 from made_imagery import as_picture, follow_advice, noted, orchard
 from mosaic_files import refused, write_tiff
+from runs import record_of
 
 import survey
+from survey.commands.field_unit import as_before
+from survey.core.notes import Notes
+from survey.core.settings import Settings
+from survey.flight.config import load_settings
+from survey.scene.open import open_flight
 from survey.simulate.materials import Material
 
 COLOUR_NM = (620, 540, 470)
@@ -37,6 +43,7 @@ def test_pale_leaves_in_near_infrared_are_only_counted_until_the_line_is_added(t
     found = mapped(tmp_path)
     assert found.notes.bars_judging
     assert line in found.notes.alerts[0]
+    assert as_before(Settings(), record_of(tmp_path / "out")) == Settings()
     (tmp_path / "flight" / "flight.toml").write_text(f"[reflectance]\n{line}")
     assert not mapped(tmp_path).notes.bars_judging
 
@@ -68,6 +75,14 @@ def test_the_cameras_model_in_a_tag_names_the_bands(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=[("Model", "s", 0, "Survey3N_RGN")])
     (tmp_path / "a.tfw").write_text("0.1\n0\n0\n-0.1\n700000\n330000\n")
     assert refused(tmp_path, 'crs = "EPSG:32647"').endswith(f"wavelengths_nm = {list(RGN_NM)}")
+
+
+def test_a_batchs_wavelengths_serve_the_converted_cameras_flights_only(tmp_path):
+    (tmp_path / "flight.toml").write_text(f"[reflectance]\nwavelengths_nm = {list(NGB_NM)}")
+    for centres_nm, picture in ((NGB_NM, leaky_picture(NGB_NM)), (COLOUR_NM, as_picture(orchard(COLOUR_NM)))):
+        folder = write_tiff(tmp_path / "flight" / "a.tif", picture).parent
+        flight = open_flight(folder, load_settings(folder, root=tmp_path), Notes())
+        assert flight.scene.bands.wavelengths_nm == centres_nm[::-1]
 
 
 def test_a_filter_in_the_files_name_counts_only_where_no_leaf_is_green(tmp_path):

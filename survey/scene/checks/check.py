@@ -38,6 +38,15 @@ def checked_sample(opened: OpenedImagery, source: str, notes: Notes) -> PixelSam
     return sample if scene is sample.scene else PixelSample.of(scene)
 
 
+def may_hold_infrared(opened: OpenedImagery) -> bool:
+    """Whether what is saved as a colour picture does not look like one."""
+    if not opened.basis.is_colour:
+        return False
+    sample = PixelSample.of(opened.scene)
+    is_tinted = bool(sample.windows and len(sample.blocks["window"]) and camera_by_leaves(sample))
+    return bool(opened.basis.camera_filter) or is_tinted or not shows_leaves(sample, may_be_dry=True)
+
+
 def check_patches(sample: PixelSample, patches: list[list[Window]], notes: Notes) -> None:
     """Look for faults in some small parts of the flight. A part's other windows are read if its first shows one."""
     middles = [sample.at(windows[:1]) for windows in patches]
