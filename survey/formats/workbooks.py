@@ -3,7 +3,9 @@
 import csv
 import datetime
 import io
+import re
 import warnings
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +38,36 @@ def _as_text(sheets: list[Any], path: Path) -> dict[str, str]:
         sheet.reset_dimensions()
         text = io.StringIO()
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-        for row in sheet.iter_rows():
+        merged = _merged_rows(sheet)
+        # By column, the last row and the text of a merged cell that began higher up.
+        above: dict[int, tuple[int, str]] = {}
+        for number, row in enumerate(sheet.iter_rows(), 1):
             cell_count += len(row) or 1
             if cell_count > MAX_WORKBOOK_CELLS:
                 cause = f"it has more than the limit of {MAX_WORKBOOK_CELLS:,} cells for a workbook"
                 raise InputError(path, cause, "Save the sheet as CSV.")
-            writer.writerow(map(_cell_text, row))
+            cells = list(map(_cell_text, row))
+            above = {column: held for column, held in above.items() if number <= held[0]}
+            for column, (_, shown) in above.items() if any(cells) else ():
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = shown
+            above |= {column: (last, cells[column]) for column, last in merged.get(number, ()) if column < len(cells)}
+            writer.writerow(cells)
         texts[sheet.title] = text.getvalue()
     return texts
+
+
+def _merged_rows(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first row, the column and last row of cells that are merged downwards. Only the first holds their value."""
+    from openpyxl.utils import range_boundaries
+
+    merged = defaultdict(list)
+    # openpyxl lists them only for a workbook that is loaded whole.
+    with sheet._get_source() as source:
+        for cells in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read()):
+            column, first, _, last = range_boundaries(cells.decode())
+            merged[first].append((column - 1, last))
+    return merged
 
 
 def _cell_text(cell: Any) -> str:

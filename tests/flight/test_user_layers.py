@@ -209,3 +209,21 @@ def test_a_file_that_looks_meant_for_us_is_used_or_named(tmp_path, names, kind, 
     note_unused(files, tmp_path, [found] if found else [], notes := Notes())
     named = {name for text in notes.problems for name in text.partition(": not used")[0].split(", ")}
     assert named == set(names) - {used}
+
+
+def test_a_table_of_labels_is_named_whatever_it_is_called(tmp_path):
+    (tmp_path / "ground_truth.csv").write_text("POINT_X,POINT_Y,Label\n100.8,2.7,rust\n")
+    (tmp_path / "weather.csv").write_text("hour,wind\n9,3\n")
+    note_unused(sorted(tmp_path.iterdir()), tmp_path, [], notes := Notes())
+    assert [text.partition(":")[0] for text in notes.problems] == ["ground_truth.csv"]
+    assert read_labels(tmp_path / "ground_truth.csv", GRID).geometry[0] == shapely.Point(100.8, 2.7)
+
+
+def test_a_cell_that_is_merged_down_labels_each_of_its_rows(tmp_path):
+    rows = [["Visit"], ["plot_id", "label"], ["A", "rust"], ["B"], ["C"], ["D"], ["E", "healthy"]]
+    workbook = openpyxl.load_workbook(path := save_workbook(tmp_path / "scouting.xlsx", {"Data": rows}))
+    for cells in ("A1:B1", "B3:B5"):
+        workbook["Data"].merge_cells(cells)
+    workbook.save(path)
+    labels = read_labels(path, GRID).set_index("given_id")["label"]
+    assert labels.to_dict() == {"A": "rust", "B": "rust", "C": "rust", "E": "healthy"}

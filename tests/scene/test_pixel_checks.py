@@ -6,6 +6,7 @@ import re
 import cv2
 import numpy as np
 import pytest
+from affine import Affine
 from made_imagery import (
     MANY_NM,
     SIDE,
@@ -18,7 +19,7 @@ from made_imagery import (
     painted,
     sunlight,
 )
-from mosaic_files import FIVE_NAMES, FIVE_NM, braces, opened, refused, whole, write_envi, write_tiff
+from mosaic_files import FIVE_NAMES, FIVE_NM, PLACE, braces, opened, refused, whole, write_envi, write_tiff
 
 from survey.core.grid import Window
 from survey.field.this_flight import describe_flight
@@ -94,6 +95,13 @@ def test_a_converted_camera_is_refused_with_the_line_for_its_bands(tmp_path, cam
     assert follow_advice(tmp_path) == f"wavelengths_nm = {list(camera_nm)}"
     flight, notes = noted(tmp_path)
     assert (flight.scene.bands.wavelengths_nm, notes.alerts) == (tuple(sorted(camera_nm)), [])
+
+
+def test_fields_that_lie_far_apart_are_checked_too(tmp_path):
+    for number in (0, 1):
+        place = PLACE @ Affine.translation(7000 * number, 5000 * number)
+        write_tiff(tmp_path / f"{number}.tif", as_picture(orchard((660, 550, 850))), transform=place)
+    assert "nothing is green" in refused(tmp_path, 'imagery = ["*.tif"]')
 
 
 def test_the_user_may_vouch_for_a_blue_crop(tmp_path):

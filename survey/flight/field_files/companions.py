@@ -15,6 +15,7 @@ from survey.formats.names import (
     VECTOR_SUFFIXES,
     words,
 )
+from survey.formats.text import MEGABYTE
 
 KINDS = ("scouting", "boundary", "corrections")
 
@@ -32,6 +33,7 @@ _MAP_SUFFIXES = {*LAYER_SUFFIXES, *_OTHER_MAP_SUFFIXES} - {".json", ".rar", ".7z
 _SPELLINGS = {"scouting": {"scouting"}, "boundary": {"boundary", "boundaries"}, "corrections": {"corrections"}}
 # `field_boundary` is the boundary. `old_boundary`, `north_boundary` and `scouting 2024` may not be this flight's.
 _PLAIN_WORDS = {"field", "fields", "farm", "estate", "orchard", "site", "block", "blocks", "plot", "plots", "trial"}
+_LABEL_COLUMNS = {"label", "labels", "severity"}
 _BEGINNINGS = {"scouting": ("scout", "label"), "boundary": ("bound", "outline"), "corrections": ("correction",)}
 
 
@@ -80,6 +82,7 @@ def note_unused(files: Sequence[Path], folder: Path, used: Collection[Path], not
         # A mosaic may have been mapped into its own folder, among outputs that are named like inputs.
         unused = list(filter(companion_kind, unused))
     kinds = {path: looks_like(path.relative_to(folder)) for path in unused}
+    kinds |= {path: "scouting" for path in unused if not kinds[path] and path.parent == folder and _has_labels(path)}
     for kind in KINDS:
         if own := [path for path in unused if kinds[path] == kind]:
             rule = f"A run reads one {kind} file: the one it is given, or else `{kind}` in the flight's own folder."
@@ -89,6 +92,18 @@ def note_unused(files: Sequence[Path], folder: Path, used: Collection[Path], not
     others = [path for path in unused if not kinds[path] and path.parent == folder]
     if names := [path.name for path in others if _is_map(path)]:
         notes.warn(f"{listed(names, 8)}: not used. To use one, name it `boundary`, `scouting` or `corrections`.")
+
+
+def _has_labels(path: Path) -> bool:
+    """Whether a small table has a column of labels or scores, whatever its name."""
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return False
+    from survey.formats.tables import read_table
+
+    try:
+        return path.stat().st_size <= MEGABYTE and not _LABEL_COLUMNS.isdisjoint(read_table(path, _LABEL_COLUMNS))
+    except (InputError, OSError):
+        return False
 
 
 def _is_map(path: Path) -> bool:

@@ -15,7 +15,7 @@ from survey.formats.numbers import numbers
 from survey.formats.text import read_text
 
 WKT_LIMIT_MB = 32
-POSITION_ALIASES = {"x": "lon", "easting": "lon", "y": "lat", "northing": "lat"}
+POSITION_ALIASES = {"x": "lon", "easting": "lon", "y": "lat", "northing": "lat", "point_x": "lon", "point_y": "lat"}
 POSITION_COLUMNS = {"lon", "lat", "wkt", "geometry", "wkt_geom"}
 
 _WKT_START = r"(?:SRID=(\d+); *)?((?:MULTI)?(?:POINT|LINESTRING|POLYGON)|GEOMETRYCOLLECTION)"

@@ -9,8 +9,8 @@ import numpy as np
 
 from survey.core.bands import Bands
 from survey.plants.areas.leaves import Leaves, find_leaves, near_infrared, tones
-from survey.plants.detection.scales import flown_windows
 from survey.scene.base import Patch, Scene
+from survey.scene.flown_windows import flown_windows
 
 _WINDOW_PIXELS, _WINDOWS = 300, 6
 # Most of what is not green may be dry crop, so the soil is looked for among the dullest part of it.

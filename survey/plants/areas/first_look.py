@@ -7,8 +7,8 @@ import numpy as np
 
 from survey.plants.areas.canopy import Alleys, roughness, row_roughness
 from survey.plants.areas.leaves import Leaves, find_leaves
-from survey.plants.detection.scales import flown_windows
 from survey.scene.base import Scene, read_reduced
+from survey.scene.flown_windows import flown_windows
 
 # Leaves must show for vines to be told from grass.
 LEAF_PIXEL_M, COARSEST_LEAF_PIXEL_M = 0.025, 0.06

@@ -13,6 +13,7 @@ from survey.plants.detection.network_input import Picture, Pixels, levels_of
 from survey.plants.detection.network_layout import LATTICE_PX, Output, cell_greenness
 from survey.plants.detection.peaks import PEAK, PeakRule, find_peaks
 from survey.scene.base import Scene
+from survey.scene.flown_windows import flown_windows, spread_order
 
 _WINDOW_M = 56.0
 _WINDOW_PX = (256, 2560)
@@ -67,7 +68,7 @@ class FlightSample:
             for part in _even_parts(Window(0, 0, *pixels.patch.valid.shape), _VIEW_PX * spans)
         ]
         pictures: list[Picture] = []
-        for index in _spread_order(len(parts)):
+        for index in spread_order(len(parts)):
             pixels, part = parts[index]
             height, width = (np.array(part.shape) / spans // LATTICE_PX * LATTICE_PX).astype(int).tolist()
             rows = slice(part.row, part.row + round(height * spans[0]))
@@ -83,27 +84,3 @@ def _even_parts(window: Window, sides: np.ndarray) -> list[Window]:
     """Equal parts of a window at the origin, as near to `sides` rows and columns as whole numbers of them allow."""
     counts = np.maximum(np.rint(np.array(window.shape) / sides), 1)
     return list(window.split(*np.ceil(np.array(window.shape) / counts).astype(int).tolist()))
-
-
-def _spread_order(count: int) -> np.ndarray:
-    """0 to count - 1 in an order whose every beginning is spread evenly."""
-    return np.argsort((np.arange(count) - count // 2) * 0.6180339887 % 1)
-
-
-def flown_windows(scene: Scene, side: int, count: int) -> list[Window]:
-    """Up to `count` windows, those first whose middles were flown. Nearly all of a flight's grid may be empty."""
-    whole = scene.grid.window
-    down, across = (max(round(length / side), 1) for length in whole.shape)
-    height, width = -(-whole.height // down), -(-whole.width // across)
-    flown: list[Window] = []
-    doubtful: list[Window] = []
-    for index in _spread_order(down * across).tolist():
-        window = whole.intersection(Window(index // across * height, index % across * width, height, width))
-        middle = Window(window.row + window.height // 2, window.col + window.width // 2, 4, 4)
-        if scene.read(middle, scene.bands.colour).valid.any():
-            flown.append(window)
-        elif len(doubtful) < count:
-            doubtful.append(window)
-        if len(flown) == count:
-            break
-    return (flown + doubtful)[:count]

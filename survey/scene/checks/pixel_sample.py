@@ -9,10 +9,11 @@ import numpy as np
 from survey.core.bands import NAMED_BANDS_NM
 from survey.core.grid import Window
 from survey.scene.base import Patch, Scene, read_reduced, spread_shares
+from survey.scene.flown_windows import flown_windows
 
 SIDE = 128
 WINDOWS = 12
-TRIES = 48
+TRIES, _MOST_SEARCHED = 48, 20_000
 LEAST_VALID_SHARE = 0.3
 # Means of blocks this wide are free of most of a sensor's noise.
 BLOCK = 4
@@ -37,6 +38,8 @@ class PixelSample:
             wanted = count - len(found)
             found |= _flown_patches(scene, roles, candidates[:wanted], step)
             candidates = candidates[wanted:]
+        if roles and step == 1 and len(found) < count / 3:
+            found = _flown_patches(scene, roles, _searched_windows(scene, count), 1) or found
         return cls(scene, roles, list(found), list(found.values()))
 
     def at(self, windows: list[Window]) -> "PixelSample":
@@ -80,6 +83,15 @@ def _flown_patches(scene: Scene, roles: dict[str, int], windows: list[Window], s
         if patch.valid.mean() >= LEAST_VALID_SHARE and min(window.shape) >= BLOCK:
             found[window] = patch
     return found
+
+
+def _searched_windows(scene: Scene, count: int) -> list[Window]:
+    """For a grid that is nearly empty, such as that of a diagonal strip or of fields far apart."""
+    whole = scene.grid.window
+    if whole.height * whole.width <= TRIES * SIDE**2:
+        return []
+    flown = flown_windows(scene, max(SIDE, int(np.sqrt(whole.height * whole.width / _MOST_SEARCHED))), count)
+    return [window_around(one.row + one.height // 2, one.col + one.width // 2, whole) for one in flown]
 
 
 def window_around(row: int, col: int, whole: Window) -> Window:
