@@ -22,7 +22,7 @@ from survey.models.model import Model
 from survey.outputs.destination import refuse_inside, refuse_replacing
 from survey.samples.columns import ColumnChoice
 from survey.samples.photo_folder import labels_file, sample_files
-from survey.samples.reading import Source, source_kind, store_labelled
+from survey.samples.reading import Source, only_table, source_kind, store_labelled
 from survey.samples.spool import SampleStore
 
 Sources: TypeAlias = str | Path | pd.DataFrame | Iterable[str | Path | pd.DataFrame]
@@ -70,6 +70,8 @@ def _open(source: Path | pd.DataFrame, options: Mapping[str, Any]) -> Source:
         raise InputError(source, "there is no such file or folder", "Check the path.")
     settings, columns, split_objects = read_options(source, options)
     files = list_files(source) if source.is_dir() else [source]
+    if source.is_dir() and (table := only_table(source, files)):
+        source, files = table, [table]
     return Source(source, source_kind(source, files, settings), files, settings, columns, split_objects)
 
 

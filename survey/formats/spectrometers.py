@@ -49,6 +49,12 @@ def is_scan(path: Path) -> bool:
         return bool(_ASD_SIGNATURE.match(file.read(3)))
 
 
+def exported_from(path: Path) -> Path | None:
+    """The scan that a text file is named after, as ASD's ViewSpec names `leaf.asd.txt` and `leaf.asd.ref.txt`."""
+    match = re.fullmatch(r"(.+\.(?:asd|\d{3}))(?:\.[a-z]{3})*\.txt", path.name, re.IGNORECASE)
+    return path.with_name(match[1]) if match else None
+
+
 def read_scan(path: Path) -> Scan:
     read = {".sig": _read_svc, ".sed": _read_spectral_evolution}.get(path.suffix.lower(), _read_asd)
     scan = read(path)

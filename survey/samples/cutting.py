@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -16,10 +17,11 @@ from survey.core.sample import Sample
 from survey.core.settings import Settings
 from survey.formats.images.open_image import TIFF_SUFFIXES, open_image
 from survey.formats.images.photos import PHOTO_SUFFIXES, read_photo
-from survey.formats.spectrometers import is_scan
+from survey.formats.spectrometers import exported_from, is_scan
 from survey.plants.foliage import filter_bands
 from survey.samples.objects import is_close_up, object_mask, split_objects
 from survey.samples.scans import scan_sample
+from survey.samples.spectra_table import read_spectra
 from survey.scene.base import Patch
 from survey.scene.raw.reflectance import CalibratedCube, open_bench_cube
 
@@ -36,6 +38,12 @@ def read_samples(path: Path, settings: Settings, split: bool = False, notes: Not
     """One sample, or with `split` one for each object, named `path#1` and so on in reading order."""
     if is_scan(path):
         return [scan_sample(path, settings.reflectance.scale, notes or Notes())]
+    if exported_from(path):
+        # Its notes would be the same for every file.
+        first, *others = read_spectra(path, Notes(), settings.reflectance.scale).samples()
+        if others:
+            raise InputError(path, "it holds several spectra", "Give this file by itself, or export each scan alone.")
+        return [replace(first, name=str(path))]
     if path.suffix.lower() in PHOTO_SUFFIXES and not _is_tiff_cube(path):
         bands, objects = _photo_objects(path, split)
     else:

@@ -12,7 +12,7 @@ from survey.core.notes import Notes, listed
 from survey.flight.folder import reference_kind
 from survey.formats.images.envi import DATA_SUFFIXES, envi_headers, header_of
 from survey.formats.images.photos import PHOTO_SUFFIXES
-from survey.formats.spectrometers import is_scan
+from survey.formats.spectrometers import exported_from, is_scan
 from survey.formats.tables import read_table, source_name
 from survey.samples.columns import Annotations, ColumnChoice, annotate, expected_names
 
@@ -25,9 +25,19 @@ FEWEST_NESTED_FOLDERS = 3
 
 def sample_files(files: Sequence[Path]) -> list[Path]:
     """Its cubes, scans or photos. Photos beside scans show what was scanned, unless they far outnumber them."""
-    scans, images = [path for path in files if is_scan(path) and not is_reference(path)], image_samples(files)
+    scans, images = scan_files(files), image_samples(files)
     has_cubes = any(path.suffix.lower() == ".hdr" for path in images)
     return scans if scans and not has_cubes and len(images) <= 2 * len(scans) else images
+
+
+def scan_files(files: Sequence[Path]) -> list[Path]:
+    """A scan that was also exported as text counts once."""
+    scans = {path: path for path in files if is_scan(path)}
+    for path in files:
+        if scan := exported_from(path):
+            scans.setdefault(scan, path)
+    kept = set(scans.values())
+    return [path for path in files if path in kept and not is_reference(path)]
 
 
 def image_samples(files: Sequence[Path]) -> list[Path]:
@@ -49,7 +59,7 @@ def is_reference(path: Path) -> bool:
 
 
 def note_left_out(files: Sequence[Path], notes: Notes) -> None:
-    scans = [path for path in files if is_scan(path) and not is_reference(path)]
+    scans = scan_files(files)
     if scans and (images := image_samples(files)):
         names = [path.name for path in (images if sample_files(files) == scans else scans)]
         notes.warn(f"A folder gives either scans or images, so these are left out: {listed(names)}.")

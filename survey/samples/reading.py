@@ -19,7 +19,6 @@ from survey.flight.imagery import image_files
 from survey.formats.images.cube import IMAGE_SUFFIXES
 from survey.formats.images.open_image import open_image
 from survey.formats.names import TABLE_SUFFIXES, UNREAD_WORKBOOK_SUFFIXES
-from survey.formats.spectrometers import is_scan
 from survey.samples.columns import Annotations, ColumnChoice, annotate, expected_names
 from survey.samples.cutting import read_samples
 from survey.samples.photo_folder import (
@@ -29,6 +28,7 @@ from survey.samples.photo_folder import (
     labels_file,
     note_left_out,
     sample_files,
+    scan_files,
 )
 from survey.samples.scans import PanelScanError
 from survey.samples.spectra_table import SpectraTable, read_spectra
@@ -59,7 +59,7 @@ def source_kind(path: Path, files: Sequence[Path], settings: Settings) -> Kind:
         return "table"
     samples = image_samples(files)
     if not samples:
-        return "bench" if any(map(is_scan, files)) and not image_files(list(files)) else "flight"
+        return "bench" if scan_files(files) and not image_files(list(files)) else "flight"
     if any(file.parent == path and companion_kind(file) == "scouting" for file in files):
         return "flight"
     side = _georeferenced_side(max(samples, key=lambda sample: sample.stat().st_size))
@@ -72,6 +72,13 @@ def source_kind(path: Path, files: Sequence[Path], settings: Settings) -> Kind:
     are_sorted = labels_file(path, files) or all(sample.parent != path for sample in samples)
     are_cutouts = are_sorted and len(samples) >= FEWEST_CUTOUTS and side <= LARGEST_CUTOUT_SIDE
     return "bench" if are_cutouts or side < SMALLEST_FLIGHT_SIDE else "flight"
+
+
+def only_table(folder: Path, files: Sequence[Path]) -> Path | None:
+    """The table of spectra in a folder that holds nothing else but its labels."""
+    others = (labels_file(folder, files), *filter(companion_kind, files))
+    tables = [path for path in files if path.suffix.lower() in TABLE_SUFFIXES and path not in others]
+    return tables[0] if len(tables) == 1 and not image_files(list(files)) and not sample_files(files) else None
 
 
 def _georeferenced_side(path: Path) -> int | None:

@@ -91,6 +91,23 @@ def test_three_makers_scans_train_one_model(tmp_path, survey_command):
     assert "cut short" in survey_command("predict", folder, "--model", model, "--out", verdicts, status=2).output
 
 
+def test_scans_exported_as_text_train_one_by_one_or_as_a_folders_only_table(tmp_path, survey_command):
+    nm, random = pd.Index(WHOLE_NM[::50], name="Wavelength"), np.random.default_rng(0)
+    labels = pd.Series({f"{label}{number}.asd": label for label in ("healthy", "rust") for number in range(10)})
+    reds = labels.map({"healthy": 0.04, "rust": 0.14}) + random.normal(0, 0.005, 20)
+    spectra = pd.DataFrame({name: leaf(nm.to_numpy(), red) for name, red in reds.items()}, nm)
+    for folder in (tmp_path / "each", tmp_path / "all"):
+        folder.mkdir()
+        labels.rename_axis("file").rename("label").to_csv(folder / "labels.csv")
+    for name in spectra:
+        spectra[name].to_csv(tmp_path / "each" / f"{name}.txt", sep="\t")
+    save_scan(tmp_path / "each" / "healthy0.asd")
+    spectra.to_csv(tmp_path / "all" / "export.csv")
+    for name in ("each", "all"):
+        result = survey_command("train", tmp_path / name, "--recipe", "lda", "--out", tmp_path / f"{name}.survey")
+        assert "AUC 1.00 on 20 samples" in result.output
+
+
 def test_real_scans(real_data):
     folder = real_data / "cases" / "spectrometers"
     at_550_nm = [scan_sample(path, None, Notes()).mean_spectrum[200] for path in sorted(folder.glob("*/*"))]
