@@ -7,6 +7,7 @@ import pytest
 import rasterio
 from runs import features_of, record_of, small_orchard
 
+from survey.core.grid import Window
 from survey.scene.checks import pixel_sample
 
 OPTIONS = ("--crop", "tree", "--plant-size", 4, "--recipe", "lda", "--workers", 1)
@@ -110,8 +111,8 @@ def test_a_fault_between_the_samples_windows_is_found_by_a_run(sound, tmp_path, 
     def spoil(values):
         values[[0, 2], :100, :100] -= 0.06
 
-    monkeypatch.setattr(pixel_sample, "TRIES", 1)
-    monkeypatch.setattr(pixel_sample, "SIDE", 64)
+    elsewhere = [Window(120, col, 64, 64) for col in range(0, 200, 40)]
+    monkeypatch.setattr(pixel_sample, "spread_windows", lambda whole: elsewhere)
     flight = spoilt(sound, tmp_path / "flight", spoil)
     assert "Warning" not in survey_command("inspect", flight).stdout
     assert "No plant is judged" in survey_command("run", flight, "--out", tmp_path / "out", *OPTIONS).stdout
