@@ -17,7 +17,15 @@ from survey.core.settings import Settings
 from survey.core.severity import SEVERITY
 from survey.field.corrections.apply import Corrector
 from survey.field.identity.change import with_probability
-from survey.field.identity.history import Link, Recognised, absent_plants, histories, passed_over, recognise
+from survey.field.identity.history import (
+    Link,
+    Recognised,
+    absent_plants,
+    histories,
+    is_flown_later,
+    passed_over,
+    recognise,
+)
 from survey.field.inheritance import FieldSources
 from survey.field.judging import earlier_probability, last_healthy
 from survey.field.labels.current import current_classes, is_confirmed_by_eye, overruled
@@ -181,6 +189,8 @@ def _labels_to_keep(labels: FieldLabels, choice: ModelChoice) -> pd.DataFrame:
 def _change(flight: ThisFlight, recognised: Recognised, choice: ModelChoice, probability: np.ndarray) -> np.ndarray:
     """Probabilities are compared by one model, so that a new model is not taken for a change in the plants."""
     link = recognised.link
+    if link is not None and is_flown_later(link.earlier, flight):
+        return without_change(recognised).change
     if link is None or choice.mapping is None or choice.doubt is not None:
         return recognised.change
     earlier = link.earlier

@@ -60,6 +60,13 @@ def test_the_next_flight_keeps_ids_labels_and_model_and_finds_the_newly_sick(tra
     assert set(survey.since.gone["plant_id"]) == set(then) - set(now)
 
 
+def test_a_later_flight_given_as_previous_lends_ids_but_no_better_or_worse():
+    state, later = update(april(newly_sick=[key for key in np.intersect1d(FIRST_KEYS, SECOND_KEYS) if key % 20 == 1]))
+    _, survey = update(march(), previous=state)
+    assert survey.plants["plant_id"].isin(later.plants["plant_id"]).sum() == np.isin(FIRST_KEYS, SECOND_KEYS).sum()
+    assert set(survey.plants["change"]) <= {"same", "new"}
+
+
 def test_a_plant_that_was_missed_once_gets_its_id_back(blank):
     state, first = blank
     state, second = update(april(), previous=state)

@@ -105,9 +105,13 @@ def _link_to_previous(previous: FieldState, flight: ThisFlight, notes: Notes) ->
             f"The plants of {previous.flight.name} can't be recognised one by one in this flight, so every plant "
             "has a new id and no change is given. Compare the two flights by blocks.csv."
         )
-    if flight.facts.date and previous.flight.date > flight.facts.date:
-        notes.warn(f"--previous was flown later ({previous.flight.date}), so better and worse are reversed.")
+    if is_flown_later(previous, flight):
+        notes.warn(f"--previous was flown later ({previous.flight.date}), so no plant is called better or worse.")
     return link
+
+
+def is_flown_later(previous: FieldState, flight: ThisFlight) -> bool:
+    return bool(flight.facts.date) and previous.flight.date > flight.facts.date
 
 
 def why_other_field(earlier: FlightFacts, field_name: str | None, grid: Grid) -> str | None:
