@@ -15,7 +15,7 @@ from survey.features.spectra import log_spectra
 from survey.models.baseline import Baseline, HealthyLook
 from survey.models.healthy import healthy_among, healthy_by_guide
 from survey.models.outbreaks import in_outbreaks
-from survey.models.predictor import Predictor
+from survey.models.predictor import UNFAMILIAR_REMEDY, Predictor
 
 # Logarithms of ratios, between this flight's healthy plants and those of training.
 _MOST_BRIGHTNESS, _MOST_SHAPE = np.log(4), 0.3
@@ -186,5 +186,4 @@ def _refuse_if_unlike(now: HealthyLook, baseline: Baseline, source: str) -> None
         )
     else:
         return
-    remedy = "Check the white reference and the value scale, or scout this flight and train a model on it."
-    raise InputError(source, cause, remedy)
+    raise InputError(source, cause, UNFAMILIAR_REMEDY)

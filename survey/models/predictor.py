@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
     from survey.models.model import Model
 
+UNFAMILIAR_REMEDY = "Check the white reference and the value scale, or scout this flight and train a model on it."
 # How many times coarser than in training a pixel may be. Texture and variance are soon averaged away.
 _MAX_COARSENING = {"neighbours": 3.0, "pixels": 4.0, "image": 1.6}
 # Fewer samples than this may all be odd without the light or the calibration being to blame.
@@ -129,7 +130,7 @@ class Predictor:
         self,
         mean_spectra: np.ndarray,
         source: str | PathLike[str],
-        remedy: str = "Check the white reference and the value scale, or scout this flight and train a model on it.",
+        remedy: str = UNFAMILIAR_REMEDY,
     ) -> None:
         if cause := self.why_mostly_unfamiliar(mean_spectra):
             raise InputError(source, cause, remedy)

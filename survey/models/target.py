@@ -19,6 +19,7 @@ MAX_CLASSES = 64
 HEAD_IT_SEVERITY = "If they are scores or percentages, head their column `severity` in place of `label`."
 # More numbers than this are hardly codes for diseases.
 _MOST_CODES = 5
+_TYPO_LIKENESS = 0.75
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def choose_classes(
         raise InputError(
             source, f"{min(both)!r} is set as both healthy and a disease", "Correct [labels] in flight.toml."
         )
-    if listed is None and (typos := [name for name in common if name not in healthy_labels and _is_typo(name)]):
+    typos = [name for name in common if name not in healthy_labels and is_typo_of(name, ["healthy"])]
+    if listed is None and typos:
         cause = f"{typos[0]!r} looks like a misspelling of 'healthy', and would be mapped as a disease"
         raise InputError(source, cause, _name_healthy([*sorted(healthy_labels), *typos]))
     if is_mostly_scores(counts.elements()):
@@ -90,9 +92,10 @@ def choose_classes(
     return Classes(healthy + others, healthy, disease), rare
 
 
-def _is_typo(label: str) -> bool:
-    """The length keeps out `unhealthy`."""
-    return 6 <= len(label) <= 8 and label != "healthy" and bool(difflib.get_close_matches(label, ["healthy"], 1, 0.85))
+def is_typo_of(label: str, words: Iterable[str]) -> bool:
+    """The length keeps `unhealthy` apart from `healthy`."""
+    alike_in_length = [word for word in words if word != label and abs(len(word) - len(label)) <= 1]
+    return bool(difflib.get_close_matches(label, alike_in_length, 1, _TYPO_LIKENESS))
 
 
 def _name_healthy(labels: list[str]) -> str:

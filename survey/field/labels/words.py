@@ -1,6 +1,5 @@
 """What scouts' words mean. People spray on the answer, so a word that is not known is never guessed."""
 
-import difflib
 import json
 from collections.abc import Collection
 
@@ -10,7 +9,7 @@ import pandas as pd
 from survey.core.errors import InputError
 from survey.core.settings import LabelSettings
 from survey.core.severity import plain_numbers
-from survey.models.target import HEAD_IT_SEVERITY, MIN_CLASS_SIZE, normalise_label
+from survey.models.target import HEAD_IT_SEVERITY, MIN_CLASS_SIZE, is_typo_of, normalise_label
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -45,7 +44,6 @@ ANY_DISEASE = DISEASES[0]
 DISEASE_NAMES = {name for group in DISEASES for name in group}
 # These may mean healthy, and are offered as that in a refusal. Scouts visit suspects, so the commonest word may not.
 _MAYBE_HEALTHY = _words("control, none, no, false, 0, h, n")
-_TYPO_LIKENESS = 0.75
 
 
 def named(names: Collection[str] | None) -> list[str]:
@@ -113,7 +111,7 @@ def refuse_unclear_words(
         raise InputError(source, f"no label means healthy. The labels are {found}", _setting("healthy", [likely]))
     if settings.disease is not None:
         return
-    if typos := [name for name in common if _is_typo_of(name, healthy)]:
+    if typos := [name for name in common if is_typo_of(name, healthy)]:
         cause = f"{typos[0]!r} looks like a misspelling of 'healthy', and would be mapped as a disease"
         raise InputError(source, cause, _setting("healthy", [*healthy, *typos]))
     diseases = disease_names(counts, settings, of_model)
@@ -128,14 +126,9 @@ def _other_names(counts: pd.Series, settings: LabelSettings) -> list[str]:
     healthy, names = named(settings.healthy), []
     for name, count in counts.sort_index().items():
         commoner = counts.index[counts > count] if count < MIN_CLASS_SIZE else ()
-        if name not in healthy and (name in DISEASE_NAMES or not _is_typo_of(name, [*healthy, *commoner])):
+        if name not in healthy and (name in DISEASE_NAMES or not is_typo_of(name, [*healthy, *commoner])):
             names.append(name)
     return names
-
-
-def _is_typo_of(name: str, words: Collection[str]) -> bool:
-    alike_in_length = [word for word in words if abs(len(word) - len(name)) <= 1]
-    return bool(difflib.get_close_matches(name, alike_in_length, 1, _TYPO_LIKENESS))
 
 
 def _setting(key: str, names: list[str]) -> str:
