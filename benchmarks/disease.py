@@ -26,6 +26,7 @@ from survey.field.corrections.apply import Corrector
 from survey.field.scores import is_unfamiliar
 from survey.field.store import CARRIED_MODEL_NAME, KeptModel
 from survey.field.this_flight import ThisFlight
+from survey.field.totals.level import shift_for_count
 from survey.field.update import FieldInputs, update_field
 from survey.models.fit import fit
 from survey.models.recipes import load_recipe
@@ -117,6 +118,11 @@ def print_counts(title, counts):
     print_row(title, *(f"{count:.0f}" for count in counts), f"{sum(counts):.0f}")
 
 
+def print_limits(surveys):
+    limits = [[one.totals[f"incidence_{end}"] * len(one.plants) for end in ("low", "high")] for one in surveys]
+    print_row("  95 % interval", *(f"{low:.0f} to {high:.0f}" for low, high in limits), "")
+
+
 def left_out(data):
     blocks = [block(data, name) for name in BLOCKS]
     print_header("Trained on the other four", *BLOCKS, "All")
@@ -126,6 +132,12 @@ def left_out(data):
         probabilities = [survey.plants["disease_probability"] for survey in maps]
         print_scores(title, list(map(Block.precision, blocks, probabilities)))
         print_counts("  expected sick", list(map(expected_sick, maps)))
+        print_limits(maps)
+        shifts = [
+            shift_for_count(given.to_numpy(), one.is_sick.sum())
+            for one, given in zip(blocks, probabilities, strict=True)
+        ]
+        print_scores("  shift of log odds to the marked count", shifts)
         print_counts("  whole field doubted", [survey.doubt is not None for survey in maps])
     print_counts("marked sick", [one.is_sick.sum() + one.unfound for one in blocks])
 
@@ -134,7 +146,7 @@ def sheet(data):
     """One walking list is labelled, and the palms that were not visited are scored."""
     print_header("After one sheet of 60", *BLOCKS, "All")
     for title, is_refined in (("auto", False), ("shipped, refined", True)):
-        before, after, expected, sick = [], [], [], []
+        before, after, maps, without_random, sick = [], [], [], [], []
         for name in BLOCKS:
             one = block(data, name)
             model = shipped_without(data, name) if is_refined else None
@@ -144,12 +156,15 @@ def sheet(data):
             is_left = ~first.plants["plant_id"].isin(visits["plant_id"]).to_numpy()
             before.append(one.precision(first.scores[0].values(first.plants), is_left))
             after.append(one.precision(second.scores[0].values(second.plants), is_left))
-            expected.append(expected_sick(second))
+            maps.append(second)
+            without_random.append(one.mapped(scouted(one.this, visits[visits["reason"] != "random"]), model))
             sick.append((visits["label"] != "healthy").sum())
         print_scores(title, after)
         print_scores("  before the sheet", before)
         print_counts("  sick on the sheet", sick)
-        print_counts("  expected sick", expected)
+        for row, surveys in (("  expected sick", maps), ("  without the random stops", without_random)):
+            print_counts(row, list(map(expected_sick, surveys)))
+            print_limits(surveys)
 
 
 def changed_block(data, name, change, folder):

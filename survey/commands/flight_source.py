@@ -52,12 +52,13 @@ def _dataset(path: Path, settings: Settings, runner: Runner, means_only: bool, m
         labels = gather_labels(this, recognise(this, inputs, notes), inputs, settings, notes)
         if labels.are_scores and model is None:
             means_only = not reads_pixels(settings.recipe, this.units.bands)
-        dataset = labels.dataset(keep_rare=True, means_only=means_only)
+        dataset = labels.dataset(keep_rare=True, means_only=means_only, is_for_testing=model is not None)
         if model is None or model.reads != "neighbours":
             return dataset
         # The labels must not help to choose the healthy neighbours.
         is_typical = Judge(this).apply(model, path).verdicts.is_typical
-        rows, samples = labels.training_rows(keep_rare=True, means_only=means_only), list(dataset.samples)
+        rows = labels.training_rows(keep_rare=True, means_only=means_only, is_for_testing=True)
+        samples = list(dataset.samples)
         today = np.flatnonzero(~rows["is_stored"])
         standings = this.appearance.standings(is_typical, rows["plant"].to_numpy()[today])
         for row, standing in zip(today, chain.from_iterable(standings), strict=True):

@@ -13,6 +13,7 @@ from survey.field.judging import FEWEST_TO_SETTLE, FieldShift, Judge, Mapping
 from survey.field.labels import words
 from survey.field.labels.field_labels import FieldLabels
 from survey.field.store import CARRIED_MODEL_NAME, MODEL_NAME, KeptModel
+from survey.field.totals.level import plausible_shifts, shift_for_count, shifted
 from survey.models.fit import fit_set, needs_only_means
 from survey.models.model import Model
 from survey.models.recipes.neighbours import NAME as NEIGHBOURS
@@ -129,6 +130,8 @@ def _after_training(last: ModelChoice, judge: Judge, labels: FieldLabels, settin
         )
     try:
         mapping = judge.apply(model, MODEL_NAME)
+        if last.mapping is not None and last.mapping.model.description.name and data.prior is not None:
+            mapping = _with_pooled_count(mapping, last.mapping, judge, labels)
         cause = mapping.objection
     except InputError as error:
         cause = error.cause.rstrip(".")
@@ -137,16 +140,34 @@ def _after_training(last: ModelChoice, judge: Judge, labels: FieldLabels, settin
         return last.because(reason) if last.mapping else replace(last, reasons=(reason,))
 
     facts = judge.flight.facts
-    new = ModelChoice(mapping, KeptModel(MODEL_NAME, model, facts.sensor, facts.key, is_trained=True), is_new=True)
+    kept = KeptModel(MODEL_NAME, mapping.model, facts.sensor, facts.key, is_trained=True)
+    new = ModelChoice(mapping, kept, is_new=True)
     if last.mapping is None:
         return new
     if name := last.mapping.model.description.name:
         return new.because(f"The field's own labels {'replace' if data.prior is None else 'refine'} {name}.")
     rows = rows.iloc[data.rows]
     probabilities = data.classes.disease_probability(held_out), _last_probability(rows, last.mapping, judge)
-    is_newest = labels.is_new[rows.index] & np.isfinite(probabilities[1])
+    is_newest = rows.index.isin(np.flatnonzero(labels.is_new)) & np.isfinite(probabilities[1])
     is_sick = data.classes.disease_mask[data.targets]
     return _better(new, last, is_sick[is_newest], *(one[is_newest] for one in probabilities))
+
+
+def _with_pooled_count(refined: Mapping, shipped: Mapping, judge: Judge, labels: FieldLabels) -> Mapping:
+    """The refined model, expecting the geometric mean of two counts that err in different ways.
+
+    Its own rests on a few random stops, so luck moves it. The shipped model's, shifted to fit all of today's labels,
+    is steady, but misses the kinds of case that it never saw.
+    """
+    plants, is_sick = labels.of_today()
+    is_left = ~refined.verdicts.table["unfamiliar"].to_numpy(bool)
+    is_left[plants] = False
+    if not (len(plants) and is_left.any()) or refined.doubt or refined.is_epidemic or shipped.doubt:
+        return refined
+    own, steady = refined.verdicts.probability[is_left], shipped.verdicts.probability
+    _, shift, _ = plausible_shifts(steady[plants], is_sick)
+    count = np.sqrt(own.sum() * shifted(steady[is_left], shift).sum())
+    return judge.apply(refined.model.with_odds_shifted(shift_for_count(own, count)), MODEL_NAME)
 
 
 def _prior(last: ModelChoice, judge: Judge, settings: Settings) -> Graph | None:

@@ -9,6 +9,7 @@ from survey.field.identity.ids import lottery_numbers
 from survey.field.scores import ANOMALY, PROBABILITY, Score, is_unfamiliar
 
 SUSPECT, UNSURE, TYPICAL, RANDOM = "suspect", "unsure", "typical", "random"
+FOR_LOOKING_SICK = (SUSPECT, UNSURE)
 SHEET_NAME = "to_scout.csv"
 MIN_RANDOM_VISITS = 5
 # A probability from 5 to 95 %.
@@ -143,6 +144,12 @@ def _uncrossed(path: np.ndarray, legs_m: np.ndarray) -> np.ndarray:
                 path[first:stop] = path[first:stop][::-1].copy()
                 has_improved = True
     return path[:-1]
+
+
+def are_all_picked(reasons: np.ndarray) -> bool:
+    """Whether the visited plants were picked for looking sick, but for too few to stand for the rest."""
+    is_picked = np.isin(reasons, FOR_LOOKING_SICK)
+    return bool((~is_picked).sum() < min(MIN_RANDOM_VISITS, is_picked.sum()))
 
 
 def visit_weights(reasons: np.ndarray, plant_count: int) -> np.ndarray | None:

@@ -52,6 +52,7 @@ class Survey:
     model: the one that gave the probabilities, and `is_trained` whether this run made it.
     corrections: how many plants the user's corrections `added` and `removed`; empty where the field has none.
     doubt: the whole field has changed as if by disease, so nothing is prescribed.
+    odds_shifts: the limits of how far the model's log odds may be off on this flight.
     grading: the severity model's part. `model` is then None.
     history: the blocks' figures on the field's other flights.
     review: what review.html shows.
@@ -67,6 +68,7 @@ class Survey:
     model: Model | None = None
     is_trained: bool = False
     doubt: FieldShift | None = None
+    odds_shifts: tuple[float, float] = (0, 0)
     grading: Grading | None = None
     scouts_scores: pd.Series | None = None
     since: SinceLastFlight | None = None
@@ -170,7 +172,7 @@ class Survey:
 
     @cached_property
     def held_out_calls(self) -> HeldOutCalls | None:
-        return None if self.model is None else HeldOutCalls.of(self.model, self.doubt is not None)
+        return None if self.model is None else HeldOutCalls.of(self.model, self.doubt is not None, self.odds_shifts)
 
     @cached_property
     def totals(self) -> dict[str, float]:

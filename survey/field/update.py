@@ -38,6 +38,7 @@ from survey.field.severity.grading import grade_flight, scores_today
 from survey.field.store import FieldState, FlightFacts, KeptBoundary, KeptModel
 from survey.field.survey import SinceLastFlight, Survey
 from survey.field.this_flight import ThisFlight
+from survey.field.totals.level import plausible_shifts
 from survey.field.totals.progress import BlockHistory
 from survey.field.treatment import diseases_to_treat
 from survey.field.unjudged import without_change, without_suspects
@@ -92,7 +93,8 @@ def update_field(
 
     plants = units.table.assign(plant_id=recognised.ids, **_verdicts(flight, choice), **labels.columns())
     history = histories(flight, link, _change(flight, recognised, choice, plants["disease_probability"].to_numpy()))
-    if link is not None:
+    follows = link is not None and not is_flown_later(link.earlier, flight)
+    if follows:
         plants[list(history.columns)] = history
     # What is stored is the model's own probability, which the next flight's is compared with.
     present = pd.concat([flight.traits, history, plants[["plant_id", "label", "disease_probability"]]], axis=1)
@@ -117,7 +119,7 @@ def update_field(
     else:
         absent, is_shown = absent_plants(flight, link)
         is_shown = is_shown & ~corrector.is_removed(link.moved_m[link.partner < 0], units.grid)
-        since = _since_last_flight(link, absent[is_shown], units.grid)
+        since = _since_last_flight(link, absent[is_shown], units.grid) if follows else None
     state = FieldState(
         flight=flight.facts_with_ground(),
         flights=inputs.flight_names(facts),
@@ -145,6 +147,7 @@ def update_field(
         model=model,
         is_trained=choice.is_new,
         doubt=choice.doubt,
+        odds_shifts=_odds_shifts(choice, labels),
         grading=grading,
         scouts_scores=scores_today(labels),
         since=since,
@@ -162,6 +165,15 @@ def _verdicts(flight: ThisFlight, choice: ModelChoice) -> dict[str, Any]:
     if choice.mapping is None or not len(flight.units):
         return {"disease_probability": np.nan, "class": None, "unfamiliar": None}
     return {name: column.to_numpy() for name, column in choice.mapping.verdicts.table.items()}
+
+
+def _odds_shifts(choice: ModelChoice, labels: FieldLabels) -> tuple[float, float]:
+    """Suspects say little about the ordinary plants, which make up most of a count."""
+    if choice.mapping is None:
+        return 0, 0
+    plants, is_sick = labels.fair_sample()
+    low, _, high = plausible_shifts(choice.mapping.verdicts.probability[plants], is_sick)
+    return low, high
 
 
 def _models_to_keep(
@@ -189,8 +201,6 @@ def _labels_to_keep(labels: FieldLabels, choice: ModelChoice) -> pd.DataFrame:
 def _change(flight: ThisFlight, recognised: Recognised, choice: ModelChoice, probability: np.ndarray) -> np.ndarray:
     """Probabilities are compared by one model, so that a new model is not taken for a change in the plants."""
     link = recognised.link
-    if link is not None and is_flown_later(link.earlier, flight):
-        return without_change(recognised).change
     if link is None or choice.mapping is None or choice.doubt is not None:
         return recognised.change
     earlier = link.earlier

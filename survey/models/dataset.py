@@ -27,6 +27,7 @@ class Dataset:
     seen: for the plants of flights, whether each was labelled on foot or by eye.
     are_plots: all are plots of one flight, in its usual light.
     healthy_patterns: for each flight, the `usual_pattern` of the plants labelled healthy.
+    is_presumed: the samples that nobody looked at. They are learnt from, and count in no score.
     """
 
     samples: Sequence[Sample]
@@ -40,6 +41,7 @@ class Dataset:
     seen: Sequence[str] = ()
     are_plots: bool = False
     healthy_patterns: tuple[np.ndarray, ...] = ()
+    is_presumed: np.ndarray | None = None
 
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         """The names of these samples' groups. A sample without a group stands alone."""
@@ -50,7 +52,10 @@ class Dataset:
         return {name: [column[row] for row in rows] for name, column in self.columns.items()}
 
     def counts_by_seen(self, rows: np.ndarray) -> dict[str, int]:
-        return dict(Counter(self.seen[row] for row in rows if self.seen and self.seen[row]))
+        return dict(Counter(self.seen[row] for row in rows[self.are_labelled(rows)] if self.seen and self.seen[row]))
+
+    def are_labelled(self, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows), bool) if self.is_presumed is None else ~self.is_presumed[rows]
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         return np.ones(len(rows)) if self.weights is None else np.asarray(self.weights, float)[rows]
@@ -80,7 +85,9 @@ def join_datasets(parts: Sequence[Dataset], sources: Sequence[str], samples: Seq
     seen = [how for part in parts for how in part.seen or [""] * len(part.labels)]
     patterns = tuple(pattern for part in parts for pattern in part.healthy_patterns)
     joined = Dataset(samples, labels, groups, columns, np.concatenate(weights), source, healthy_patterns=patterns)
-    return replace(joined, has_areas=has_areas, seen=seen, are_plots=len(parts) == 1 and parts[0].are_plots)
+    is_presumed = ~np.concatenate([part.are_labelled(np.arange(len(part.labels))) for part in parts])
+    are_plots = len(parts) == 1 and parts[0].are_plots
+    return replace(joined, has_areas=has_areas, seen=seen, are_plots=are_plots, is_presumed=is_presumed)
 
 
 def _group_by_ground(groups: list[str], lonlat: np.ndarray) -> None:

@@ -33,17 +33,24 @@ class Familiarity(BaseModel):
 
     @classmethod
     def learn(
-        cls, spectra: np.ndarray, wavelengths_nm: Sequence[float], shade_proof: bool, outdoors: bool = False
+        cls,
+        spectra: np.ndarray,
+        wavelengths_nm: Sequence[float],
+        shade_proof: bool,
+        outdoors: bool = False,
+        is_sick: np.ndarray | None = None,
     ) -> Familiarity:
         shapes = log_shapes(_binned(spectra))
         tilts = USUAL_TILT * daylight_tilt(_binned(np.array(wavelengths_nm)).tolist())
         covariance = np.cov(shapes, rowvar=False) + tilts.T @ tilts + _BIN_NOISE**2 * np.eye(shapes.shape[1])
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
         distances = np.linalg.norm((shapes - shapes.mean(0)) @ whitening, axis=1)
+        # The last stage of a disease is the rarest and the strangest, and must not pass for an outlier.
+        sickest = 0 if is_sick is None else distances[is_sick].max(initial=0)
         return cls(
             centre=shapes.mean(0).tolist(),
             whitening=whitening.tolist(),
-            distance_limit=max(5.0, 1.3 * np.quantile(distances, 0.99)),
+            distance_limit=max(5.0, 1.3 * max(np.quantile(distances, 0.99), sickest)),
             brightness_quantiles=np.quantile(brightness(spectra), (0.01, 0.25, 0.5, 0.75, 0.99)).tolist(),
             shade_proof=shade_proof,
             outdoors=outdoors,

@@ -1,5 +1,6 @@
 """From labelled samples to a validated model."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from survey.models.recipes import RECIPE_NAMES, auto, load_recipe
 from survey.models.recipes.base import Candidate, Fitted, Rows, row_candidate, table
 from survey.models.training_set import Effort, TrainingSet
 from survey.models.validation.folds import Chooser, CrossValidation
-from survey.models.validation.metrics import absolute_errors, assess, plain_rates, rounded, scores
+from survey.models.validation.metrics import absolute_errors, assess, chance_z, plain_rates, rounded
 
 
 def fit(
@@ -57,7 +58,7 @@ def fit_set(data: TrainingSet, recipe: str) -> tuple[Model, np.ndarray]:
         )
     band_indices = list(fitted.band_indices or range(len(data.bands)))
     bands = data.bands.subset(band_indices)
-    spectra = _familiar_spectra(data, fitted, chosen, band_indices)
+    spectra, is_sick = _familiar_spectra(data, fitted, chosen, band_indices)
     description = Description(
         recipe=chosen.recipe,
         classifier=chosen.classifier,
@@ -67,7 +68,7 @@ def fit_set(data: TrainingSet, recipe: str) -> tuple[Model, np.ndarray]:
         thinning=data.thinning,
         options=dict(fitted.options),
         calibration=calibration,
-        familiarity=Familiarity.learn(spectra, bands.wavelengths_nm, fitted.shade_proof, data.outdoors),
+        familiarity=Familiarity.learn(spectra, bands.wavelengths_nm, fitted.shade_proof, data.outdoors, is_sick),
         baseline=_baseline(data, band_indices),
         fingerprints=data.fingerprints,
         validation=figures | {"notes": data.notes.texts},
@@ -80,12 +81,16 @@ def fit_set(data: TrainingSet, recipe: str) -> tuple[Model, np.ndarray]:
     return Model(description, graphs), probabilities
 
 
-def _familiar_spectra(data: TrainingSet, fitted: Fitted, chosen: Candidate, band_indices: list[int]) -> np.ndarray:
+def _familiar_spectra(
+    data: TrainingSet, fitted: Fitted, chosen: Candidate, band_indices: list[int]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """With which of them are sick, where they are plants in one light."""
     if load_recipe(chosen.recipe).reads != "neighbours":
-        return data.spectra[:, band_indices]
+        return data.spectra[:, band_indices], None
     # Among thousands of healthy plants, the sickest would seem too strange to judge.
     drawn = balanced_draw(data.targets, 4 * np.bincount(data.targets).min())
-    return np.exp(data.standings[drawn, : len(data.bands)] + fitted.options["healthy_spectrum"])
+    spectra = np.exp(data.standings[drawn, : len(data.bands)] + fitted.options["healthy_spectrum"])
+    return spectra, data.classes.disease_mask[data.targets[drawn]]
 
 
 def _baseline(data: TrainingSet, band_indices: list[int]) -> Baseline | None:
@@ -130,7 +135,7 @@ def _report(
         **_names(chosen),
         **data.classes.as_figures(),
         "folds": len(set(validation.folds)),
-        **assess(data.classes, data.targets, probabilities, data.groups, data.columns, data.weights),
+        **_assess_on_labels(data, probabilities),
         "comparison": [{**_names(one), **validation.rates(one), "chosen": one == chosen} for one in validation.tried],
         "baseline": _one_index_baseline(validation),
         "tables": extras.get("tables", []) + _unseen_fields(validation, choose),
@@ -145,6 +150,14 @@ def _report(
         "labels_seen": data.counts_by_seen,
         "left_out": data.left_out,
     }
+
+
+def _assess_on_labels(data: TrainingSet, probabilities: np.ndarray) -> dict[str, Any]:
+    # To tell sick suspects from ordinary plants is skill, even if they can't be told from the healthy suspects.
+    z, kept = chance_z(data.classes, data.targets, probabilities, data.groups), data.is_labelled
+    columns = {name: list(compress(column, kept)) for name, column in data.columns.items()}
+    targets, groups, weights = data.targets[kept], data.groups[kept], data.weights[kept]
+    return assess(data.classes, targets, probabilities[kept], groups, columns, weights, z)
 
 
 def _names(candidate: Candidate) -> dict[str, str]:
@@ -177,5 +190,5 @@ def _one_index_baseline(validation: CrossValidation) -> dict[str, Any]:
     probabilities = own.nested(lambda _, inner: inner.simplest(candidates, standard_errors=0))
     return {
         "index": own.simplest(candidates, standard_errors=0).variant,
-        "scores": scores(data.classes, data.targets, probabilities, data.groups, data.weights),
+        "scores": _assess_on_labels(data, probabilities)["scores"],
     }

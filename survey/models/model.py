@@ -215,6 +215,13 @@ class Model:
         result.attrs["notes"] = notes.texts
         return result
 
+    def with_odds_shifted(self, shift: float) -> Model:
+        """The same model, with the log odds of disease raised for every plant."""
+        calibration = self.description.calibration
+        offsets = np.add(calibration.offsets, shift * self.description.classes.disease_mask)
+        changes = {"calibration": Calibration(calibration.slope, tuple(offsets.tolist()))}
+        return Model(self.description.model_copy(update=changes), self.graphs, self.source)
+
     def bind(self, bands: Bands, pixel_size_m: float | None, source: str | PathLike[str]) -> Predictor:
         """The model as it applies to a sensor, or a refusal that names `source`."""
         return Predictor(self, bands, pixel_size_m, source)

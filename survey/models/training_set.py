@@ -101,6 +101,7 @@ class TrainingSet:
         self.columns = dataset.columns_of(self.rows)
         self.fields = np.array([str(value) for value in self.columns.get("field", [""] * len(self))])
         self.counts_by_seen = dataset.counts_by_seen(self.rows)
+        self.is_labelled = dataset.are_labelled(self.rows)
         self.weights = dataset.weights_of(self.rows)
 
     def __len__(self) -> int:

@@ -60,13 +60,6 @@ def test_the_next_flight_keeps_ids_labels_and_model_and_finds_the_newly_sick(tra
     assert set(survey.since.gone["plant_id"]) == set(then) - set(now)
 
 
-def test_a_later_flight_given_as_previous_lends_ids_but_no_better_or_worse():
-    state, later = update(april(newly_sick=[key for key in np.intersect1d(FIRST_KEYS, SECOND_KEYS) if key % 20 == 1]))
-    _, survey = update(march(), previous=state)
-    assert survey.plants["plant_id"].isin(later.plants["plant_id"]).sum() == np.isin(FIRST_KEYS, SECOND_KEYS).sum()
-    assert set(survey.plants["change"]) <= {"same", "new"}
-
-
 def test_a_plant_that_was_missed_once_gets_its_id_back(blank):
     state, first = blank
     state, second = update(april(), previous=state)
@@ -168,3 +161,24 @@ def test_a_saved_field_gives_the_same_next_flight(trained, tmp_path):
     _, survey = update(april(), previous=load_field(tmp_path))
     pd.testing.assert_frame_equal(survey.plants, expected.plants, check_dtype=False)
     pd.testing.assert_frame_equal(survey.label_log, expected.label_log)
+
+
+def test_a_later_flight_as_previous_lends_its_ids_but_gives_no_change(trained):
+    newly_sick = [key for key in np.intersect1d(FIRST_KEYS, SECOND_KEYS) if key % 20 == 1]
+    later = april(newly_sick=newly_sick)
+    later_state, later_survey = update(later, model=trained[0].models[0])
+    state, survey = update(march(), previous=later_state)
+    then, now = ids_by_key(survey, FIRST_KEYS), ids_by_key(later_survey, SECOND_KEYS)
+    both = then.index.intersection(now.index)
+    assert now[both].equals(then[both])
+    assert survey.since is None and "change" not in survey.plants and "worse" not in survey.blocks
+
+    _, again = update(later, previous=state, replaced=later_state)
+    assert ids_by_key(again, SECOND_KEYS).equals(now)
+    assert list(SECOND_KEYS[again.plants["change"] == "worse"]) == newly_sick
+
+
+def test_a_flight_between_two_others_keeps_the_history_before_it(trained):
+    state, _ = update(april(), previous=update(as_flight(FIRST, MAY), previous=trained[0])[0])
+    assert set(state.present_plants["history"]) == {f"{MARCH} new", f"{APRIL} new"}
+    assert (state.present_plants["first_seen"] == MARCH).mean() > 0.9

@@ -105,8 +105,11 @@ def _link_to_previous(previous: FieldState, flight: ThisFlight, notes: Notes) ->
             f"The plants of {previous.flight.name} can't be recognised one by one in this flight, so every plant "
             "has a new id and no change is given. Compare the two flights by blocks.csv."
         )
-    if is_flown_later(previous, flight):
-        notes.warn(f"--previous was flown later ({previous.flight.date}), so no plant is called better or worse.")
+    elif is_flown_later(link.earlier, flight):
+        notes.warn(
+            f"--previous was flown later ({previous.flight.date}), so it lends its ids and no change is given. "
+            "To see the change, run that flight again with this output as --previous."
+        )
     return link
 
 
@@ -168,6 +171,12 @@ def histories(flight: ThisFlight, link: Link | None, change: np.ndarray) -> pd.D
     if link is None:
         return table.assign(change="")
     before = link.earlier.plants.iloc[link.old]
+    if is_flown_later(link.earlier, flight):
+        is_older = (before["first_seen"] < when).to_numpy()
+        rows, older = link.new[is_older], before[is_older]
+        table.loc[rows, "first_seen"] = older["first_seen"].to_numpy(object)
+        table.loc[rows, "history"] = older["history"].map(lambda past: _until(past, when)).to_numpy(object)
+        return table.assign(change="")
     if link.earlier.flight.key == flight.facts.key:
         # A second run of one flight is not a second look at its plants.
         table.iloc[link.new] = before[list(table.columns)].replace({"change": {"": SAME}}).to_numpy(object)
@@ -184,6 +193,8 @@ def absent_plants(flight: ThisFlight, link: Link) -> tuple[pd.DataFrame, np.ndar
     """
     is_absent = link.partner < 0
     absent, when = _moved(link, is_absent, flight.units.grid), flight.facts.when
+    if is_flown_later(link.earlier, flight):
+        return absent, np.zeros(len(absent), bool)
     was_gone = (absent["change"] == GONE).to_numpy()
     change = np.where(was_gone | flight.inland.covers(link.moved_m[is_absent]), GONE, NOT_FLOWN)
     is_news = (absent["change"] != change).to_numpy()
@@ -243,6 +254,10 @@ def _extended(history: pd.Series, when: str, change: np.ndarray) -> np.ndarray:
         # Most plants share one history, and so one string.
         entries[row] = sys.intern(f"{past}; {when} {now}")
     return entries
+
+
+def _until(history: str, when: str) -> str:
+    return sys.intern("; ".join(entry for entry in history.split("; ") if entry < when))
 
 
 def _before_and_now(link: Link, flight: ThisFlight, trait: str) -> np.ndarray:

@@ -18,10 +18,11 @@ from survey.field.identity.history import Recognised
 from survey.field.inheritance import FieldSources
 from survey.field.labels import review, words
 from survey.field.labels.collect import LabelCollector
+from survey.field.labels.skipped_stops import with_stand_ins
 from survey.field.labels.standings import measured_standings
 from survey.field.labels.table import Kind, Problem, how_seen, is_used, rows_among
 from survey.field.labels.training import training_dataset, training_rows, with_pixel_source
-from survey.field.scouting import MIN_RANDOM_VISITS, RANDOM, SUSPECT, scouted_incidence
+from survey.field.scouting import FOR_LOOKING_SICK, MIN_RANDOM_VISITS, are_all_picked, scouted_incidence
 from survey.field.this_flight import ThisFlight
 from survey.models.fit import Dataset
 
@@ -36,6 +37,7 @@ class FieldLabels:
     """`collected` is what is stored. `reviewed` is the same rows with every problem, and their row as `plant`."""
 
     flight: ThisFlight
+    plant_ids: np.ndarray
     sources: FieldSources
     settings: LabelSettings
     collected: pd.DataFrame
@@ -104,19 +106,27 @@ class FieldLabels:
         is_either = is_diseased | words.is_healthy(rows["class"], self.settings).to_numpy()
         return rows["plant"].to_numpy()[is_either], is_diseased[is_either]
 
-    def dataset(self, keep_rare: bool = False, means_only: bool = False) -> Dataset:
-        rows = self.training_rows(keep_rare, means_only)
+    def fair_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """As `of_today`, without the plants that were picked for looking sick."""
+        return self.of_today(set(self.reviewed["reason"]) - set(FOR_LOOKING_SICK))
+
+    def dataset(self, keep_rare: bool = False, means_only: bool = False, is_for_testing: bool = False) -> Dataset:
+        rows = self.training_rows(keep_rare, means_only, is_for_testing)
         return training_dataset(rows, self.flight, self.settings, self.sources.scouting_source, means_only)
 
-    def training_rows(self, keep_rare: bool = False, means_only: bool = False) -> pd.DataFrame:
-        """The rows of `reviewed` that make up the dataset, in its order."""
-        rows, source = self.reviewed, self.sources.scouting_source
+    def training_rows(
+        self, keep_rare: bool = False, means_only: bool = False, is_for_testing: bool = False
+    ) -> pd.DataFrame:
+        """The rows of `reviewed` that make up the dataset, in its order, with any stand-ins for skipped stops."""
+        rows, source = self.reviewed.assign(is_presumed=False), self.sources.scouting_source
         if keep_rare:
             is_rare = (rows["problem"] == Problem.RARE) & (rows["plant"] >= 0)
             rows = rows.assign(problem=rows["problem"].mask(is_rare, Problem.NONE))
         if not is_used(rows).any():
             reasons = " ".join([*self.warnings, *review.left_out_notes(rows)]) or "Fill in `label`."
             raise InputError(source, "none of its labels can be tied to a plant", reasons)
+        if not is_for_testing:
+            rows = with_stand_ins(rows, self.flight, self.plant_ids, self.settings)
         return training_rows(rows, self.flight, means_only)
 
     def advice(self, is_training: bool) -> list[str]:
@@ -135,8 +145,7 @@ class FieldLabels:
                 f"Plants labelled {listed([repr(name) for name in unknown])} are not counted as diseased. "
                 "If that is a disease, add it to `disease` under [labels] in flight.toml."
             )
-        reasons = current.loc[is_used(current), "reason"]
-        is_mostly_suspects = (reasons == SUSPECT).any() and (reasons == RANDOM).sum() < MIN_RANDOM_VISITS
+        is_mostly_suspects = are_all_picked(current.loc[is_used(current), "reason"].to_numpy(object))
         if self.incidence:
             basis, draws = ("labels", "plants") if self.looked_at().any() else ("visits", "stops")
             advice.append(
@@ -145,8 +154,8 @@ class FieldLabels:
             )
         elif is_training and not self.shortfall and is_mostly_suspects:
             advice.append(
-                f"Fewer than {MIN_RANDOM_VISITS} of the stops marked `random` have a label, so the model has seen "
-                "mostly suspects and its probabilities lean high. Visit the random stops too."
+                f"Fewer than {MIN_RANDOM_VISITS} of the stops marked `random` have a label, so nothing shows "
+                "how many ordinary-looking plants are sick, and the count may be too low. Visit the random stops too."
             )
         return advice
 
@@ -218,4 +227,6 @@ def gather_labels(
     collected, reviewed = collected.assign(standing=standings), reviewed.assign(standing=standings)
     reviewed = review.without_rare(reviewed, settings.labels)
     warnings = collector.notes.problems
-    return FieldLabels(flight, sources, settings.labels, collected, reviewed, collector.walking_lists, warnings)
+    return FieldLabels(
+        flight, plants.ids, sources, settings.labels, collected, reviewed, collector.walking_lists, warnings
+    )

@@ -19,7 +19,7 @@ from survey.field.identity.ids import lottery_numbers
 from survey.field.labels.standings import standings_for_training
 from survey.field.labels.table import Problem, how_seen, is_used
 from survey.field.labels.words import is_healthy
-from survey.field.scouting import visit_weights
+from survey.field.scouting import are_all_picked, visit_weights
 from survey.field.store import FlightFacts
 from survey.field.this_flight import ThisFlight
 from survey.models.fit import Dataset, needs_only_means
@@ -89,6 +89,7 @@ def training_dataset(
         has_areas=not flight.units.are_plants,
         seen=how_seen(rows).tolist(),
         are_plots=_are_plots_in_one_light(rows, flight),
+        is_presumed=rows["is_presumed"].to_numpy(bool),
         healthy_patterns=_healthy_patterns(rows, flight, settings),
     )
 
@@ -119,9 +120,12 @@ def _weights(rows: pd.DataFrame, plant_count: int) -> np.ndarray:
     """Within each flight, undoes the walking list's preference for suspects. Flights count by their visits."""
     weights = pd.Series(1.0, rows.index)
     for _, visits in rows.groupby("flight"):
-        stands_for = visit_weights(visits["reason"].to_numpy(object), plant_count)
-        if stands_for is not None:
+        reasons = visits["reason"].to_numpy(object)
+        if (stands_for := visit_weights(reasons, plant_count)) is not None:
             weights[visits.index] = stands_for / stands_for.mean()
+        elif are_all_picked(reasons):
+            # Each stands for itself, as it would beside random stops.
+            weights[visits.index] = len(visits) / max(plant_count, len(visits))
     return weights.to_numpy()
 
 

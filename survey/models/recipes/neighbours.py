@@ -63,7 +63,8 @@ def _choose(data: TrainingSet, validation: CrossValidation) -> Candidate:
     if len(best) == 1:
         return best[allowed[0]]
     learnt = validation.simplest([best[name] for name in (SPECTRUM, KERNEL) if name in best], standard_errors=0)
-    return validation.simplest([learnt, best[BY_ANOMALY]])
+    # A shipped model has picked the plants that it is unsure of, and so looks worse on them than it is.
+    return validation.simplest([learnt, best[BY_ANOMALY]], standard_errors=1 if data.prior is None else 2)
 
 
 def _candidates(data: TrainingSet) -> dict[str, list[Candidate]]:

@@ -21,11 +21,15 @@ def assess(
     groups: Sequence[Any] | np.ndarray | None = None,
     columns: Mapping[str, Sequence[Any]] | None = None,
     weights: np.ndarray | None = None,
+    z: float | None = None,
 ) -> dict[str, Any]:
-    """Everything that a report says about (n, classes) probabilities. `targets` index `classes.names`."""
+    """Everything that a report says about (n, classes) probabilities. `targets` index `classes.names`.
+
+    z: the `chance_z`, where more than these samples decide it.
+    """
     units = np.arange(len(targets)) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
     found = scores(classes, targets, probabilities, units, weights)
-    z = chance_z(classes, targets, probabilities, units)
+    z = chance_z(classes, targets, probabilities, units) if z is None else z
     balanced = found["balanced_accuracy"]
     figure = (
         f"balanced accuracy {balanced['value']:.2f} (95 % interval {balanced['low']:.2f} to {balanced['high']:.2f})"
