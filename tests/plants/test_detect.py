@@ -205,3 +205,14 @@ def test_a_plant_size_below_the_resolution_is_refused():
 )
 def test_only_an_unsure_size_is_drawn_towards_a_common_tree(seen_m, sureness, size_m):
     assert tree_size_m(Stand(size_m=seen_m, sureness=sureness)) == pytest.approx(size_m)
+
+
+def test_white_balance_moves_no_palm():
+    scene, _, _ = plain_field(size_m=8, pixel_m=0.2, spokes=12)
+    image = scene.read(scene.grid.window).reflectance()
+    found = []
+    for gains in ((1, 1, 1), (0.92, 1, 1.08)):
+        plan, centres = detect(scene_of(image * np.float32(gains)[:, None, None], 0.2, scene.bands))
+        assert plan.crop == "palm"
+        found.append(np.column_stack([centres.rows, centres.cols, centres.radii_m]))
+    assert found[1] == pytest.approx(found[0], abs=0.03)

@@ -14,6 +14,8 @@ from survey.scene.base import Patch, Scene
 from survey.scene.surface import read_heights_m
 
 _SCREEN_GAMMA = 2.2
+# The mean red, green and blue of a plantation, as `levels_of` leaves them.
+_PLANTATION_CAST = (0.99, 1.055, 0.95)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +106,22 @@ class Zoom:
 
 def levels_of(pictures: list[Picture], bands: Bands) -> tuple[float, ...]:
     """What `Picture.encoded` divides by. A false-colour view's own cast says nothing, so all of it is removed."""
+    return tuple(colour_levels(_mean_colour(pictures), 0.55 if _has_own_colours(bands) else 1.0).tolist())
+
+
+def palm_levels_of(pictures: list[Picture], bands: Bands) -> tuple[float, ...]:
+    """Every plantation gets the same cast, so that no white balance moves a palm or its outline."""
+    cast = _PLANTATION_CAST if _has_own_colours(bands) else 1
+    return tuple((colour_levels(_mean_colour(pictures), 1.0) / cast).tolist())
+
+
+def _mean_colour(pictures: list[Picture]) -> np.ndarray:
     colours = np.concatenate([np.empty((0, 3)), *(picture.colour[picture.valid] for picture in pictures)])
-    mean_colour = colours.mean(axis=0) if len(colours) else np.ones(3)
-    has_own_colours = bands.named("red") is not None and bands.named("green") is not None
-    return tuple(colour_levels(mean_colour, 0.55 if has_own_colours else 1.0).tolist())
+    return colours.mean(axis=0) if len(colours) else np.ones(3)
+
+
+def _has_own_colours(bands: Bands) -> bool:
+    return bands.named("red") is not None and bands.named("green") is not None
 
 
 def colour_nm(bands: Bands) -> tuple[float, float, float]:

@@ -124,7 +124,8 @@ def plan_plants(scene: Scene, surface: Scene | None, settings: Settings) -> Plan
     else:
         rule = PeakRule(output, _CANDIDATE_FROM)
     assumptions = _assumptions(settings, seen_as, size_m)
-    plan = PlantPlan(crop, size_m, network_pixel_m, shipped_detector(seen_as), rule, sample.levels, assumptions)
+    levels = sample.palm_levels if seen_as == "palm" else sample.levels
+    plan = PlantPlan(crop, size_m, network_pixel_m, shipped_detector(seen_as), rule, levels, assumptions)
     if seen_as == "tree" and not has_closed_rows:
         # Plain trees gain nothing from the time that a second look takes.
         plan = replace(plan, finds_single_trees=True, has_wide_look=stand.sureness < HIGH_SURENESS)

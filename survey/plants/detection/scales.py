@@ -9,7 +9,7 @@ import numpy as np
 from survey.core.grid import Window
 from survey.core.settings import Crop
 from survey.plants.detection.detector import shipped_detector
-from survey.plants.detection.network_input import Picture, Pixels, levels_of
+from survey.plants.detection.network_input import Picture, Pixels, levels_of, palm_levels_of
 from survey.plants.detection.network_layout import LATTICE_PX, Output, cell_greenness
 from survey.plants.detection.peaks import PEAK, PeakRule, find_peaks
 from survey.scene.base import Scene
@@ -43,7 +43,8 @@ class FlightSample:
         self.is_whole = len(windows) < count
         self.windows = [Pixels.read(scene, surface, window) for window in windows]
         thinned = (pixels.part(np.s_[::7], np.s_[::7]) for pixels in self.windows)
-        self.levels = levels_of([pixels.picture(pixels.patch.valid.shape, 1) for pixels in thinned], scene.bands)
+        pictures = [pixels.picture(pixels.patch.valid.shape, 1) for pixels in thinned]
+        self.levels, self.palm_levels = levels_of(pictures, scene.bands), palm_levels_of(pictures, scene.bands)
         self._inputs: dict[float, list[np.ndarray]] = {}
 
     def look(self, crop: Crop, pixel_m: float) -> Look:
