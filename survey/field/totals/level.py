@@ -6,7 +6,7 @@ A model's ranking carries to new ground far better than its count, since scouts 
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
-# Standard deviations of the shift. Real blocks that were left out needed from -1.4 to 3.8; see benchmarks/disease.py.
+# Standard deviations of the shift. Real blocks that were left out needed from -1.5 to 3.9; see benchmarks/disease.py.
 _USUAL_FALL, _USUAL_RISE = 1.0, 2.0
 _SHIFTS = np.linspace(-8, 8, 161)
 _LOG_PRIOR = -((_SHIFTS / np.where(_SHIFTS < 0, _USUAL_FALL, _USUAL_RISE)) ** 2) / 2
