@@ -70,7 +70,7 @@ def _check_dark_level(scene: Scene, pixels: TilePixels, notes: Notes) -> None:
             score_anomaly(units.table, spectra, units.bands)[0]
             for spectra in (units.spectra, found.removed_from(units.spectra))
         )
-        is_changed = (np.maximum(before, after) >= UNUSUAL) & (np.minimum(before, after) < NOTABLE)
+        is_changed = ((before >= UNUSUAL) != (after >= UNUSUAL)) & (abs(before - after) > UNUSUAL - NOTABLE)
         if is_changed.sum() < max(_LEAST_CHANGED, _LEAST_CHANGED_SHARE * found.odd_count):
             continue
         worst = np.abs(found.levels).argmax()
