@@ -28,6 +28,7 @@ FLIGHTS = (
     *("larch_5", "forest", "savanna", "town_trees"),
     *("maize_seedlings", "seedlings"),
 )
+PEACH_TREES = 26
 HELD_OUT_TILES = runpy.run_path(str(REPOSITORY / "training" / "held_out.py"))["HELD_OUT_TILES"]
 
 
@@ -96,14 +97,19 @@ class Scorer:
         self.tool, self.scratch = runpy.run_path(str(data.parent / "tools" / "score_plants.py")), scratch
 
     def run(self, flight, truth, *options):
-        """The figures of a run, the true plants with a `found` column, and the crop that the run chose."""
+        """The figures of a run, the true plants with a `found` column, and the run's record."""
+        found, record = self.mapped(flight, *options)
+        figures, pairs, plants = self.tool["score"](self.tool["centres_of"](found), truth)
+        return figures, plants.assign(found=plants.index.isin(list(pairs.values()))), record
+
+    def mapped(self, flight, *options):
         out = Path(tempfile.mkdtemp(dir=self.scratch))
         survey("run", flight, "--out", out, "--no-fronds", *options)
-        figures, pairs, plants = self.tool["score"](
-            self.tool["centres_of"](gpd.read_file(out / "plants.geojson")), truth
-        )
-        record = json.loads((out / "run.json").read_text())
-        return figures, plants.assign(found=plants.index.isin(list(pairs.values()))), record["crop"]
+        return gpd.read_file(out / "plants.geojson"), json.loads((out / "run.json").read_text())
+
+
+def warning_of(record):
+    return "yes" if "cannot be found reliably" in json.dumps(record) else "no"
 
 
 def real_table(data, scorer):
@@ -112,11 +118,18 @@ def real_table(data, scorer):
     }
     pines = data / "mosaics" / "neon_trees" / "OSBS_029.tif"
     cases["neon_trees/OSBS_029"] = pines, forest_truth(pines, scorer.scratch)
-    print_header("Real flight", "Plants", "Index + watershed", "F1", "Precision", "Recall", "Chose")
+    print_header("Real flight", "Plants", "Index + watershed", "F1", "Precision", "Recall", "Run warns", "Chose")
     for name, (mosaic, truth) in cases.items():
-        figures, _, crop = scorer.run(mosaic, truth)
+        figures, _, record = scorer.run(mosaic, truth)
         scores = (figures[key] for key in ("f1", "precision", "recall"))
-        print_row(name, int(figures["true"]), baseline_f1(mosaic, truth, scorer), *scores, crop)
+        baseline = baseline_f1(mosaic, truth, scorer)
+        print_row(name, int(figures["true"]), baseline, *scores, warning_of(record), record["crop"])
+
+
+def orchard_table(data, scorer):
+    found, record = scorer.mapped(data / "cases" / "peach_orchard")
+    print_header("Real orchard", "Trees", "Counted", "Run warns")
+    print_row("peach_orchard", PEACH_TREES, len(found), warning_of(record))
 
 
 def sick_palms_table(data, scorer):
@@ -168,5 +181,6 @@ if __name__ == "__main__":
             taught_table(arguments.data, scorer)
         else:
             real_table(arguments.data, scorer)
+            orchard_table(arguments.data, scorer)
             sick_palms_table(arguments.data, scorer)
             simulated_table(scorer)

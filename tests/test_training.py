@@ -62,8 +62,9 @@ def test_eight_bit_copies_answer_as_their_networks_do(scenes, monkeypatch):
     monkeypatch.setattr(eight_bit, "PICTURES", 6)
     pictures, palms = eight_bit.training_pictures(scenes, "palms"), shipped_detector("palm").graph
     assert disagreement(palms, eight_bit.eight_bit(Network.from_graph(palms), pictures), pictures) < 0.02
-    for detector in map(shipped_detector, ("palm",)):
-        assert disagreement(detector.graph, detector.eight_bit, pictures) < 0.03
+    for crop, most in (("palm", 0.03), ("tree", 0.05)):
+        detector = shipped_detector(crop)
+        assert disagreement(detector.graph, detector.eight_bit, pictures) < most
 
 
 def test_the_pack_holds_nothing_of_the_ground_that_is_kept_for_scoring(real_data):

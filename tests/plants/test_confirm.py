@@ -89,6 +89,24 @@ def test_a_green_thing_without_infrared_or_height_is_no_tree_where_the_flight_ha
     assert is_kept(0.65, GREEN, usual=tree)
 
 
+@pytest.mark.parametrize("pattern", ["square", "wild"])
+def test_ground_that_is_lit_from_the_wrong_side_is_no_tree_even_in_the_pattern(pattern):
+    tree, ground = GREEN | {Trait.RIM_ACROSS: 0.3}, GREEN | {Trait.RIM_ACROSS: -0.3}
+    assert is_kept(0.7, tree, pattern=pattern, usual=tree)
+    assert not is_kept(0.7, ground, pattern=pattern, usual=tree)
+    assert is_kept(0.7, ground, pattern=pattern)
+
+
+def test_a_leafless_tree_that_casts_no_shadow_survives_in_the_pattern():
+    assert is_kept(0.65, BROWN, usual=GREEN | {Trait.RIM_ACROSS: 0.3})
+
+
+def test_the_halves_of_a_mosaic_may_each_have_their_own_sun():
+    places, traits = planting("square"), np.zeros((144, len(Trait)), np.float32)
+    traits[:, Trait.RIM_DOWN] = np.where(np.arange(144) < 72, 0.3, -0.3)
+    assert len(confirm_plants(finds(places, 0.7, traits=traits), GRID, tree_plan())) == 144
+
+
 def test_a_taught_detector_is_taken_at_its_word():
     assert is_kept(0.3, BROWN, BETWEEN_ROWS, is_corrected=False)
 

@@ -22,7 +22,6 @@ def test_a_network_keeps_its_published_score(flight, crop, real_data, tmp_path):
     assert score.f1 == pytest.approx(published(flight, "F1"), abs=0.01)
 
 
-def test_a_run_that_miscounts_an_orchard_of_open_crowns_says_so(real_data, tmp_path):
+def test_an_orchard_of_open_crowns_and_young_trees_is_counted(real_data, tmp_path):
     result = survey.run(real_data / "cases" / "peach_orchard", tmp_path / "out")
-    is_doubted = "cannot be found reliably" in (tmp_path / "out" / "run.json").read_text(encoding="utf-8")
-    assert len(result.plants) == pytest.approx(26, abs=3) or is_doubted
+    assert len(result.plants) == pytest.approx(26, abs=3)

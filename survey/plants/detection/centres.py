@@ -46,6 +46,8 @@ class Trait(IntEnum):
     RELIEF = 3
     NDVI = 4
     LEAVES = 5  # A seedling's green pixels.
+    RIM_DOWN = 6  # How a tree's rim brightens, away from its shadow.
+    RIM_ACROSS = 7
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,12 @@ from survey.core.settings import Crop
 from survey.plants.detection.centres import Candidates, Centres, Trait
 from survey.plants.detection.plan import Doubt, PlantPlan
 from survey.plants.detection.sown_rows import sown_plants
+from survey.plants.detection.sun import judged_by_sun
 from survey.plants.detection.two_looks import CLEAR_TREE_SCORE, merged_looks
 
 _FEWEST_SURE_PLANTS = 12
 # The threshold's share of the score that three tenths of the candidates exceed, and its least and greatest value.
-_THRESHOLDS = {"palm": (0.6, 0.48, 0.54), "tree": (0.63, 0.4, 0.52), "row": (0.52, 0.36, 0.47)}
+_THRESHOLDS = {"palm": (0.6, 0.48, 0.54), "tree": (0.6, 0.38, 0.5), "row": (0.52, 0.36, 0.47)}
 _PATTERN_SHIFT = 0.1  # A place in the planting takes this off the score needed, and one outside it adds as much.
 _UNLIKE_SHIFT = 0.2
 _LEAST_SCORE_IF_UNLIKE = {"palm": 0.48, "tree": 0.48, "row": 0.55}
@@ -34,6 +35,8 @@ def confirm_plants(candidates: Candidates, grid: Grid, plan: PlantPlan) -> Centr
     """The candidates that are plants. Pieces of closed rows, and what a taught detector finds, all are."""
     if not plan.is_corrected or not len(candidates):
         return candidates
+    if plan.finds_single_trees:
+        candidates = judged_by_sun(candidates, grid)
     if plan.has_wide_look:
         candidates = merged_looks(candidates, grid, plan.network_pixel_m)
     scores, is_hedge = candidates.scores, candidates.is_hedge & plan.finds_single_trees

@@ -63,12 +63,20 @@ class Detector:
     def reach_px(self) -> int:
         return _REACH_PX[self.stride_px]
 
-    def answer(self, encoded: np.ndarray) -> np.ndarray:
-        """(len(Output), cell rows, cell cols) for one encoded picture, whose sides are multiples of LATTICE_PX."""
+    def answer(self, encoded: np.ndarray, also_turned: bool = False) -> np.ndarray:
+        """(len(Output), cell rows, cell cols) for one encoded picture, whose sides are multiples of LATTICE_PX.
+
+        also_turned: take the mean with the answer to the picture turned half round, whose mistakes are other ones.
+        """
         _, height, width = encoded.shape
         if height % self.stride_px or width % self.stride_px:
             encoded = np.pad(encoded, [(0, 0), (0, -height % self.stride_px), (0, -width % self.stride_px)])
-        return self.answering_graph.run(encoded[None])[0, :, : height // CELL_PX, : width // CELL_PX]
+        answer = self.answering_graph.run(encoded[None])[0]
+        if also_turned:
+            turned = self.answer(np.flip(encoded, (1, 2)).copy())
+            turned[[Output.ROW_OFFSET, Output.COL_OFFSET]] *= -1
+            answer = (answer + np.flip(turned, (1, 2))) / 2
+        return answer[:, : height // CELL_PX, : width // CELL_PX]
 
     def save(self, path: Path, info: DetectorInfo | None = None) -> None:
         graphs = {_GRAPH: self.graph}

@@ -11,6 +11,7 @@ from survey.plants.detection.network_layout import CELL_PX, LATTICE_PX
 from survey.plants.detection.peaks import PEAK_REACH_PX, find_peaks
 from survey.plants.detection.plan import PlantPlan
 from survey.plants.detection.sown_rows import RIVAL_REACH_PX, leaf_pixels
+from survey.plants.detection.sun import rim_slopes
 from survey.plants.detection.two_looks import WIDE_ZOOM
 from survey.scene.base import Scene
 
@@ -56,7 +57,8 @@ def _find_in_part(working: Scene, surface: Scene | None, window: Window, plan: P
         return Candidates.joined([])
     cells = squares.scaled(LATTICE_PX // CELL_PX)
     encoded = picture.encoded(plan.levels)
-    peaks = find_peaks(plan.detector.answer(encoded), encoded, plan.rule, (cells.row, cells.col))
+    answer = plan.detector.answer(encoded, also_turned=plan.has_wide_look)
+    peaks = find_peaks(answer, encoded, plan.rule, (cells.row, cells.col))
     places = np.array([peaks["row"], peaks["col"]])
     to_grid = np.array([[zoom.rows], [zoom.cols]]) / LATTICE_PX
     is_inside = window.contains(*(places * to_grid))
@@ -67,7 +69,10 @@ def _find_in_part(working: Scene, surface: Scene | None, window: Window, plan: P
 
     middles = places[..., None] + _MIDDLE * np.minimum(peaks["radius"], 32)[:, None]
     seen = _values_at(encoded, squares.scaled(LATTICE_PX), middles)[[0, 1, 2, 4]]
-    traits = np.vstack([seen, _ndvi(working, middles * to_grid[..., None]), leaves]).T.astype(np.float32)
+    slopes = np.zeros((2, len(peaks)))
+    if plan.finds_single_trees:
+        slopes = rim_slopes(encoded, squares.scaled(LATTICE_PX), peaks)
+    traits = np.vstack([seen, _ndvi(working, middles * to_grid[..., None]), leaves, slopes]).T.astype(np.float32)
     radii_m = (peaks["radius"] * zoom.pixel_m).clip(plan.min_radius_m, plan.max_radius_m)
     rows, cols = places * to_grid
     return Candidates(rows, cols, radii_m, peaks["score"], traits, peaks["strip"] > 0.5, np.zeros(len(peaks), bool))

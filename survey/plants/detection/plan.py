@@ -63,7 +63,7 @@ class PlantPlan:
     evidence: how clearly the sample showed plants, as in `Stand`.
     is_corrected: `rule` lets faint candidates through, for `confirm_plants` to judge.
     finds_single_trees: with the network for trees, whatever the crop is called.
-    has_wide_look: the flight is also looked at from further away; see `merged_looks`.
+    has_wide_look: the flight is also looked at from further away (see `merged_looks`), and each look also turned.
     """
 
     crop: Crop
