@@ -8,7 +8,7 @@ from scipy.special import expit
 torch = pytest.importorskip("torch")
 
 from survey.networks.archive import read_container  # noqa: E402
-from survey.plants.detection.detector import shipped_detector  # noqa: E402
+from survey.plants.detection.detector import SHIPPED, shipped_detector  # noqa: E402
 from survey.plants.detection.network_layout import Output  # noqa: E402
 from survey.plants.teaching.torch_network import Network  # noqa: E402
 from training import eight_bit, real, train  # noqa: E402
@@ -50,6 +50,14 @@ def test_every_scene_can_be_drawn_and_a_trained_network_is_saved_as_it_is(scenes
     picture = torch.randn(1, 5, 32, 32)
     saved = read_container(tmp_path / "rows.detector", "detector").graphs["centres"]
     np.testing.assert_allclose(saved.run(picture.numpy()), network(picture).detach(), atol=1e-4)
+
+
+def test_training_can_go_on_from_a_shipped_detector():
+    network, _ = train.first_network("palms", SHIPPED / "palms.detector")
+    picture = torch.randn(1, 5, 32, 32)
+    np.testing.assert_allclose(
+        shipped_detector("palm").graph.run(picture.numpy()), network(picture).detach(), atol=1e-3
+    )
 
 
 def disagreement(graph, other, pictures):

@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from survey.networks.archive import read_container
-from survey.plants.detection.detector import Detector, stride_px_of
+from survey.plants.detection.detector import Detector, read_shipped, stride_px_of
 from survey.plants.teaching.examples import Example
 from survey.plants.teaching.torch_network import Network, descend, loss_of
 from training.architectures import Weights, small_network, tree_network
@@ -41,7 +40,7 @@ def first_network(name: str, start: Path | None) -> tuple[Network, list[torch.nn
     """The network, and those of its weights that came from ResNet."""
     pretrained: list[torch.nn.Parameter] = []
     if start is not None and start.suffix == ".detector":
-        network = Network.from_graph(read_container(start, "detector").graphs["centres"])
+        network = Network.from_graph(read_shipped(start).graph)
     else:
         network, pretrained = tree_network(resnet_weights()) if name == "trees" else (small_network(), [])
         if start is not None:
