@@ -8,6 +8,7 @@ import sys
 import click
 
 from survey.core.errors import InputError, SurveyError
+from survey.core.memory import reuse_freed_memory
 from survey.core.version import __version__
 
 COMMANDS = (
@@ -64,6 +65,7 @@ def start() -> None:
     gc.set_threshold(100_000)
     # Otherwise torch's idle threads spin, and on a busy machine take the time of those that work.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    reuse_freed_memory()
     try:
         main(prog_name="survey")
     finally:

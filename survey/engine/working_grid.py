@@ -27,6 +27,7 @@ from survey.scene.base import Patch, Scene, chunk_shape, read_reduced
 
 # Up to this many bands are all kept, so that colour and multispectral flights are read only once.
 MAX_BANDS_KEPT_WHOLE = 6
+CELL_WIDTH_PIXELS = 2048
 OVERVIEW_SIDE_PIXELS = 1200
 SPECK_PIXELS = 16
 GROUND_PIXELS = 20_000
@@ -57,7 +58,9 @@ class WorkingScene:
 
     @cached_property
     def block_shape(self) -> tuple[int, int]:
-        return chunk_shape(self.source, self.grid.width, len(self.band_indices), self.step)
+        # Near square where the file allows, so that a tile's window opens few cells.
+        width = min(max(CELL_WIDTH_PIXELS, -(-self.source.block_shape[1] // self.step)), self.grid.width)
+        return chunk_shape(self.source, width, len(self.band_indices), self.step)
 
     @property
     def cells(self) -> list[Window]:

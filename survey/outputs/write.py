@@ -92,15 +92,19 @@ def _write_layer(layer: Layer, grid: Grid, geopackage: GeoPackageWriter, folder:
             geojson = files.enter_context(open_geojson(folder / f"{layer.name}.geojson"))
         if layer.has_census:
             census = files.enter_context(open_census(folder / f"{layer.name}.csv", columns))
+
+        def write_text(part: EncodedPart) -> EncodedPart:
+            """Returns the rest. The text is most of a part, and is not kept."""
+            if geojson is not None:
+                geojson.add(part.geojson)
+            if census is not None:
+                census.add(part.census)
+            return EncodedPart(part.table, part.wkb)
+
         # Each addition opens the database anew, and is slow to index.
-        for batch in batches_of(chain([first], parts), lambda part: len(part.table), _ROWS_AT_ONCE):
+        for batch in batches_of(map(write_text, chain([first], parts)), lambda part: len(part.table), _ROWS_AT_ONCE):
             table, wkb = pd.concat([part.table for part in batch]), np.concatenate([part.wkb for part in batch])
             geopackage.add(layer.name, table, wkb, layer.geometry_type, grid.crs)
-            for part in batch:
-                if geojson is not None:
-                    geojson.add(part.geojson)
-                if census is not None:
-                    census.add(part.census)
     return columns
 
 
