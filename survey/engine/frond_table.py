@@ -12,7 +12,7 @@ from survey.core.bands import Bands
 from survey.core.grid import Window
 from survey.core.rings import Rings
 from survey.engine.crops import NO_PLANT, TilePixels
-from survey.engine.tile_store import TileStore
+from survey.engine.tile_store import Arrays, TileStore
 from survey.engine.tile_work import CrownJob
 from survey.features.indices import indices
 from survey.field.scores import PROBABILITY
@@ -49,32 +49,36 @@ class FrondSource:
 
     def table(self, palms: Palms) -> tuple[pd.DataFrame, Rings]:
         """With the outlines, in the order of the palms, whatever the tile size."""
-        tables, outlines = zip(*(self._of_tile(palms, tile) for tile in palms.by_tile), strict=True)
-        fronds = pd.concat(tables, ignore_index=True).sort_values(["palm", "frond_id"])
-        return fronds.drop(columns="palm"), Rings.joined(outlines)[fronds.index.to_numpy()]
+        parts, outlines = zip(*(self._of_tile(palms, tile) for tile in palms.by_tile), strict=True)
+        fronds = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        order = np.lexsort((fronds["frond_id"], fronds["palm"]))
+        fronds = {name: values[order] for name, values in fronds.items()}
+        palm, spectra = fronds.pop("palm"), fronds.pop("spectra")
+        own = self._own_probability(fronds.pop("by_pixels", None), spectra, palms.table.iloc[palm], palms.spectra[palm])
+        fronds[PROBABILITY.column] = np.where(np.isnan(own), PROBABILITY.values(palms.table)[palm], own)
+        columns = {"plant_id": palms.table["plant_id"].array[palm]} | fronds | indices(spectra, self.bands)
+        return pd.DataFrame(columns), Rings.joined(outlines)[order]
 
-    def _of_tile(self, palms: Palms, tile: Window) -> tuple[pd.DataFrame, Rings]:
+    def _of_tile(self, palms: Palms, tile: Window) -> tuple[Arrays, Rings]:
         stored, (rows, places) = self.store.load(tile), palms.by_tile[tile]
         chosen = np.flatnonzero(np.isin(stored["plant"], places))
-        palm = rows[np.searchsorted(places, stored["plant"][chosen])]
-        spectra, table = np.nan_to_num(stored["spectra"][chosen]), palms.table.iloc[palm]
-        own = self._own_probability(tile, chosen, spectra, table, palms.spectra[palm])
-        columns = {"palm": palm, "plant_id": table["plant_id"].to_numpy()}
-        columns |= {name: stored[name][chosen] for name in ("frond_id", "azimuth_deg", "length_m")}
-        columns[PROBABILITY.column] = np.where(np.isnan(own), PROBABILITY.values(table), own)
-        outlines = Rings(stored["points"], stored["point_starts"])[chosen]
-        return pd.DataFrame(columns | indices(spectra, self.bands)), outlines
+        fronds = {name: stored[name][chosen] for name in ("frond_id", "azimuth_deg", "length_m")}
+        fronds["palm"] = rows[np.searchsorted(places, stored["plant"][chosen])]
+        fronds["spectra"] = np.nan_to_num(stored["spectra"][chosen])
+        if self.verdicts is not None:
+            fronds["by_pixels"] = self.verdicts.load(tile)["fronds"][chosen]
+        return fronds, Rings(stored["points"], stored["point_starts"])[chosen]
 
     def _own_probability(
-        self, tile: Window, chosen: np.ndarray, spectra: np.ndarray, palms: pd.DataFrame, palm_spectra: np.ndarray
+        self, by_pixels: np.ndarray | None, spectra: np.ndarray, palms: pd.DataFrame, palm_spectra: np.ndarray
     ) -> np.ndarray:
         """NaN without a model, and where the recipe judges only whole crowns."""
         predictor = self.predictor
         if predictor is not None and predictor.model.judges_spectra:
             of_palms = palms[[f"p_{name}" for name in predictor.model.classes]].to_numpy(float)
             return predictor.disease_probability(predictor.predict_parts(spectra, palm_spectra, of_palms))
-        if predictor is not None and self.verdicts is not None:
-            return predictor.disease_probability(self.verdicts.load(tile)["fronds"][chosen])
+        if predictor is not None and by_pixels is not None:
+            return predictor.disease_probability(by_pixels)
         return np.full(len(spectra), np.nan)
 
 

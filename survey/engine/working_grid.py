@@ -221,10 +221,13 @@ def _means_at(plane: np.ndarray, valid: np.ndarray, at: tuple[np.ndarray, np.nda
     if side == 1:
         return plane[at]
     stride = max(side // 4, 1)
-    plane, valid, square = plane[::stride, ::stride], valid[::stride, ::stride], (side // stride | 1,) * 2
-    total, count = (cv2.blur(each.astype(np.float32), square) for each in (np.where(valid, plane, 0), valid))
-    thinned = at[0] // stride, at[1] // stride
-    return np.where(count[thinned] > 0.01, total[thinned] / count[thinned].clip(0.01), np.nan)
+    first_row = max(at[0].min() - side, 0) // stride * stride
+    needed, square = np.s_[first_row : at[0].max() + side : stride, ::stride], (side // stride | 1,) * 2
+    plane, valid, thinned = plane[needed], valid[needed], ((at[0] - first_row) // stride, at[1] // stride)
+    if valid.all():
+        return cv2.blur(plane.astype(np.float32), square)[thinned]
+    total, count = (cv2.blur(each.astype(np.float32), square)[thinned] for each in (np.where(valid, plane, 0), valid))
+    return np.where(count > 0.01, total / count.clip(0.01), np.nan)
 
 
 def _same_encoding(one: Patch, other: Patch) -> bool:
