@@ -1,6 +1,6 @@
 """Spoilt imagery through whole runs: how often it becomes a list of suspects.
 
-python benchmarks/imagery.py [cameras] [parts]
+python benchmarks/imagery.py [cameras] [parts] [sound]
 """
 
 import shutil
@@ -142,22 +142,39 @@ def parts(_):
             with rasterio.open(field / "mosaic.tif") as mosaic:
                 values, valid = mosaic.read() / np.float32(1e4), mosaic.dataset_mask() > 0
                 placed = {"crs": mosaic.crs, "transform": mosaic.transform}
-            sound, names = mapped(field).units, ("Blue", "Green", "Red", "RedEdge", "NIR")
+            unspoilt, names = mapped(field).units, ("Blue", "Green", "Red", "RedEdge", "NIR")
             for name, spoils in FAULTS.items():
                 for spoil, width in product(spoils, WIDTHS):
                     spoilt = values.copy()
                     spoil(spoilt[:, :, : int(width * spoilt.shape[2])])
                     found = mapped(write_flight(Path(scratch) / "flight", spoilt, valid, placed, names))
-                    counts[name]["counted" if found is None else is_harmed(sound, found.units)] += 1
+                    counts[name]["counted" if found is None else is_harmed(unspoilt, found.units)] += 1
     print_header("Fault in a part", "Flights", "Only counted", "No harm", "False suspects")
     for name, count in counts.items():
         print_row(name, count.total(), count["counted"], count[False], count[True])
 
 
-def is_harmed(sound, spoilt):
-    before = sound.table["anomaly"].to_numpy()[KDTree(sound.xy_m).query(spoilt.xy_m)[1]]
+def sound(_):
+    """Simulated flights with no fault, at the usual pixel size and at half and twice that."""
+    usual_pixels_m = {"tree": 0.2, "palm": 0.2, "row": 0.006, "closed": 0.15, "trial": 0.1}
+    sensors = [{"sensor": "rgb"}, {"sensor": "multispectral"}, {"sensor": "hyperspectral", "bands": 20}]
+    states = [{"infected": 0.05}, {"infected": 0.4, "cloud": 0.6}]
+    cases, alarms = list(product(usual_pixels_m, (0.5, 1, 2), sensors, states)), 0
+    for seed, (crop, coarsening, sensor, state) in enumerate(cases):
+        options = {"crop": crop, "pixel_size_m": coarsening * usual_pixels_m[crop]} | sensor | state
+        with tempfile.TemporaryDirectory() as scratch:
+            survey.simulate(Path(scratch, "flight"), seed=seed, scouted=0, **options)
+            alerts = survey.run(Path(scratch, "flight"), Path(scratch, "out"), workers=1).survey.notes.alerts
+        if alerts:
+            alarms += 1
+            print(options, alerts[0])
+    print(f"False alarms in {alarms} of {len(cases)} sound flights.")
+
+
+def is_harmed(unspoilt, spoilt):
+    before = unspoilt.table["anomaly"].to_numpy()[KDTree(unspoilt.xy_m).query(spoilt.xy_m)[1]]
     return bool(((spoilt.table["anomaly"] >= UNUSUAL) & (before < NOTABLE)).mean() >= 0.02)
 
 
 if __name__ == "__main__":
-    run_parts({"cameras": cameras, "parts": parts}, __doc__)
+    run_parts({"cameras": cameras, "parts": parts, "sound": sound}, __doc__)

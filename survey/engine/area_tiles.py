@@ -1,5 +1,6 @@
 """The work on one tile of cells or plots. Each belongs to the tile that holds its middle, and is stored whole."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ from survey.scene.surface import read_heights_m
 PARTS_ACROSS = 4
 # Of the mean brightness of the unit's own canopy, so that cloud is not taken for shadow.
 _SHADOW = 0.55
+# rasterio changes the process's warning filters meanwhile, and two threads would mix them up.
+_RASTERIZING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +125,9 @@ def _window_around(shapes: np.ndarray) -> Window:
 def _rasterised(shapes: np.ndarray, window: Window) -> np.ndarray:
     """Labels from 1. Corners are moved off the pixels' centres, where rounding would make tiles disagree."""
     shapes = shapely.transform(shapes, lambda xy: np.rint(xy * 64) / 64 + (2**-9, 2**-11) - (window.col, window.row))
-    return rasterio.features.rasterize(zip(shapes, range(1, len(shapes) + 1), strict=True), window.shape, dtype="int32")
+    numbered = zip(shapes, range(1, len(shapes) + 1), strict=True)
+    with _RASTERIZING:
+        return rasterio.features.rasterize(numbered, window.shape, dtype="int32")
 
 
 def _on_lattice(to_lattice: Affine, shapes: np.ndarray, places: np.ndarray, window: Window) -> np.ndarray:

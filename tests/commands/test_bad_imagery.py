@@ -117,3 +117,11 @@ def test_a_fault_between_the_samples_windows_is_found_by_a_run(sound, tmp_path, 
     assert "Warning" not in survey_command("inspect", flight).stdout
     assert "No plant is judged" in survey_command("run", flight, "--out", tmp_path / "out", *OPTIONS).stdout
     assert "too faulty" in survey_command("train", flight, "--out", tmp_path / "a.survey", status=2).output
+
+
+def test_the_sunlit_rows_of_a_fine_closed_crop_are_no_fault(tmp_path, survey_command):
+    options = ("--crop", "closed", "--sensor", "multispectral", "--plants", 900, "--pixel-size", 0.15, "--seed", 4)
+    survey_command("simulate", tmp_path / "flight", *options, "--cloud", 0.5)
+    survey_command("run", tmp_path / "flight", "--out", tmp_path / "out")
+    record = record_of(tmp_path / "out")
+    assert record["fault"] is None and not [text for text in record["warnings"] if "register" in text]

@@ -35,6 +35,9 @@ class Match(NamedTuple):
     is_clear: bool
 
 
+_IN_PLACE = Match(_NONE, True)
+
+
 @dataclass(frozen=True, eq=False)
 class RegisteredScene:
     """`source`, with each band moved back by its offset. The values stay as they are stored."""
@@ -107,12 +110,23 @@ def _matches(patches: Sequence[Patch], reference: int) -> list[list[Match]]:
     found: list[list[Match]] = [[] for _ in patches[0].stored] if patches else []
     for patch in (patch for patch in patches if min(patch.valid.shape) >= _LEAST_SIDE):
         is_inside = None if patch.valid.all() else cv2.erode(patch.valid.astype(np.uint8), np.ones((3, 3), np.uint8))
-        fixed = _edges(patch.stored[reference], is_inside)
-        for band, plane in enumerate(patch.stored):
-            match = Match(_NONE, True) if band == reference else _match(fixed, _edges(plane, is_inside))
+        for band, match in enumerate(_window_matches([_edges(plane, is_inside) for plane in patch.stored], reference)):
             if match is not None:
                 found[band].append(match)
     return found
+
+
+def _window_matches(edges: list[np.ndarray], reference: int) -> list[Match | None]:
+    """In a closed crop, green shows a row's sunlit side and red the soil beside it, which looks like an offset.
+
+    So a band also lies right if it plainly lies on another that does.
+    """
+    matches = [_IN_PLACE if band == reference else _match(edges[reference], own) for band, own in enumerate(edges)]
+    in_place = [own for own, match in zip(edges, matches, strict=True) if match == _IN_PLACE]
+    for band, match in enumerate(matches):
+        if match not in (None, _IN_PLACE) and any(_is_in_register(other, edges[band]) for other in in_place):
+            matches[band] = _IN_PLACE
+    return matches
 
 
 def _edges(plane: np.ndarray, is_inside: np.ndarray | None) -> np.ndarray:
@@ -130,7 +144,7 @@ def _edges(plane: np.ndarray, is_inside: np.ndarray | None) -> np.ndarray:
 def _match(fixed: np.ndarray, moving: np.ndarray) -> Match | None:
     """None where the two show too little in common to tell."""
     if _is_in_register(fixed, moving):
-        return Match(_NONE, True)
+        return _IN_PLACE
     reach = min(REACH, min(fixed.shape[:2]) // 4)
     middle = fixed[reach:-reach, reach:-reach]
     if not moving.any() or not middle.any():
@@ -140,7 +154,7 @@ def _match(fixed: np.ndarray, moving: np.ndarray) -> Match | None:
     if best < LEAST_LIKENESS:
         return None
     if best < LEAST_GAIN * unmoved:
-        return Match(_NONE, True)
+        return _IN_PLACE
     # Of offsets that fit alike, the shortest.
     down, right = np.mgrid[-reach : reach + 1, -reach : reach + 1]
     peak = (likeness * (1 - 0.005 * np.hypot(down, right))).argmax()

@@ -18,6 +18,8 @@ LEAST_PLANTS = 20
 _NEARBY, _MOST_PLACES = 7, 4000
 # A shift must be this share of the leaves' darkest band, and this many times what neighbours differ by.
 _LEAST_SHIFT, _LEAST_SPREADS = 0.08, 4.0
+# A sound flight can show a shift of up to this.
+_LEAST_REFLECTANCE = 0.004
 # Shade and leaves must each show this share of the other's shift.
 _ALIKE = 0.5
 
@@ -69,7 +71,7 @@ def _in_all_bands(leaves: np.ndarray, places: np.ndarray, shades: Callable[[], n
     if not levels.any():
         return None
     step = _shift(levels, levels)
-    if abs(step) <= max(_LEAST_SHIFT * usual.min(), _LEAST_SPREADS * spread):
+    if abs(step) <= max(_LEAST_SHIFT * usual.min(), _LEAST_SPREADS * spread, _LEAST_REFLECTANCE):
         return None
     # Soil and disease change blue least.
     return levels if _shift(shades()[places, -1], levels) / step >= _ALIKE else None
