@@ -7,6 +7,7 @@ over a sick plant of a kind that it never saw, as on another estate, so a plain 
 import numpy as np
 
 from survey.models.estimators.classifiers import Classifier, balanced_draw
+from survey.models.estimators.landmarks import Landmarks
 from survey.networks.builder import Net
 
 # Each of these regressions sees its own share of the columns. Their mean is steadier than one on all the columns.
@@ -70,20 +71,13 @@ def _add_member(
     """Fits one regression, and adds the steps that give its share of the mean log odds."""
     root, line = np.float32(np.sqrt(1 / points.shape[1])), np.float32(np.sqrt(_LINE_SHARE))
     points = points * root
-    landmarks = points[landmark_rows]
-    sizes, axes = np.linalg.eigh(_kernel(landmarks, landmarks).astype(float))
-    whitening = (axes / np.sqrt(np.maximum(sizes, 1e-4))).astype(np.float32)
-    features = np.hstack([_kernel(points, landmarks) @ whitening, line * points, np.full((len(points), 1), _FREE)])
+    landmarks, count = Landmarks(points[landmark_rows], _KERNEL_WIDTH, least_variance=1e-4), len(landmark_rows)
+    features = np.hstack([landmarks.columns(points), line * points, np.full((len(points), 1), _FREE)])
     slopes = _fit(features.astype(np.float32), targets, weights, prior) / _MEMBERS
 
     point = net.then("Mul", root)
-    net.then("ReduceSumSquare", [1])
-    own = net.then("Mul", -_KERNEL_WIDTH)
-    net.add("Gemm", point, 2 * _KERNEL_WIDTH * landmarks.T, -_KERNEL_WIDTH * (landmarks**2).sum(1))
-    net.then("Add", own)
-    net.then("Exp")
-    curved = net.then("Gemm", whitening @ slopes[: len(landmarks)], _FREE * slopes[-1])
-    net.add("MatMul", point, line * slopes[len(landmarks) : -1])
+    curved = landmarks.add_regression(net, point, slopes[:count], _FREE * slopes[-1])
+    net.add("MatMul", point, line * slopes[count:-1])
     return net.then("Add", curved)
 
 
@@ -97,11 +91,6 @@ def _floor(values: np.ndarray, column: int, targets: np.ndarray, weights: np.nda
     offsets -= slope * centre + _FLOOR_DEPTH
     offsets[0] = -20
     return slopes, offsets
-
-
-def _kernel(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    squares = (points**2).sum(1, keepdims=True) + (landmarks**2).sum(1) - 2 * points @ landmarks.T
-    return np.exp(-_KERNEL_WIDTH * squares)
 
 
 def _fit(features: np.ndarray, targets: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> np.ndarray:

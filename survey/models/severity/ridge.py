@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from survey.models.estimators.landmarks import Landmarks
 from survey.networks.builder import Net
 from survey.networks.graph import Graph
 
@@ -33,10 +34,9 @@ class Design:
         self._limit = _MOST_DEVIATIONS / np.sqrt(len(spread))
         self.columns = points = ((rows - self._centre) * self._gain).clip(-self._limit, self._limit)
         if is_curved:
-            self._landmarks = points[np.random.default_rng(0).permutation(len(points))[:_LANDMARKS]]
-            sizes, axes = np.linalg.eigh(self._kernel(self._landmarks))
-            self._whitening = axes / np.sqrt(np.maximum(sizes, 1e-3))
-            self.columns = np.hstack([_LINE_SHARE * points, self._kernel(points) @ self._whitening])
+            chosen = np.random.default_rng(0).permutation(len(points))[:_LANDMARKS]
+            self._landmarks = Landmarks(points[chosen], _KERNEL_WIDTH, least_variance=1e-3)
+            self.columns = np.hstack([_LINE_SHARE * points, self._landmarks.columns(points)])
 
     @property
     def estimator(self) -> str:
@@ -61,17 +61,8 @@ class Design:
         points = net.then("Clip", -self._limit, self._limit)
         line = net.then("Gemm", slopes[:width] * (_LINE_SHARE if self.is_curved else 1), offsets)
         if self.is_curved:
-            own = net.add("ReduceSumSquare", points, [1])
-            net.add("Gemm", points, -2 * self._landmarks.T, (self._landmarks**2).sum(axis=1))
-            net.then("Add", own)
-            net.then("Mul", -_KERNEL_WIDTH)
-            net.then("Exp")
-            net.then("Gemm", self._whitening @ slopes[width:], line)
+            self._landmarks.add_regression(net, points, slopes[width:], line)
         return net.graph()
-
-    def _kernel(self, points: np.ndarray) -> np.ndarray:
-        lengths = (points**2).sum(axis=1, keepdims=True) + (self._landmarks**2).sum(axis=1)
-        return np.exp(-_KERNEL_WIDTH * (lengths - 2 * points @ self._landmarks.T))
 
 
 @dataclass(frozen=True, eq=False)
