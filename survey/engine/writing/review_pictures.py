@@ -14,7 +14,7 @@ from survey.core.errors import InputError
 from survey.core.grid import Grid, Window, reproject
 from survey.engine.crops import TilePixels
 from survey.engine.screen_colours import ScreenColours
-from survey.engine.writing.stored_picture import StoredPicture
+from survey.engine.writing.stored_picture import StoredPicture, for_pictures
 from survey.field.review.cards import Review
 from survey.field.review.earlier import places_then
 from survey.field.store import EarlierPicture
@@ -76,7 +76,9 @@ def review_pictures(pixels: TilePixels, review: Review) -> list[CardPictures]:
     # The working scene is much quicker to read, and often has all the pixels that a picture can show.
     is_fine_enough = squares.steps(units.grid) >= working.step
     colours = pixels.screen_colours
-    now = _cut(working, colours, squares, is_fine_enough) | _cut(working.source, colours, squares, ~is_fine_enough)
+    now = _cut(working, colours, squares, is_fine_enough)
+    if not is_fine_enough.all():
+        now |= _cut(for_pictures(working.source), colours, squares, ~is_fine_enough)
     then = {} if review.earlier is None else _cut_earlier(review.earlier, squares, units.grid)
     pictures = []
     for card, outline in enumerate(outlines):
