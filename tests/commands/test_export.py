@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import unicodedata
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -254,3 +255,10 @@ def test_a_pdf_is_made_by_an_account_without_a_home(tmp_path):
     command = [sys.executable, "-m", "survey_cli", "export", out, "--format", "pdf"]
     subprocess.run(command, env=os.environ | {"HOME": os.devnull}, check=True, capture_output=True)
     assert next(out.rglob("*.pdf")).read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize("name", ["מטע צפוני", "مزرعة"])
+def test_the_pdf_writes_hebrew_and_arabic_names_from_right_to_left(tmp_path, pdf_text, name):
+    result = export(publish(replace(estate(), name=name), tmp_path / "maps"), "pdf")
+    # Poppler reads such letters from the right, and gives Arabic in its joined forms.
+    assert name in unicodedata.normalize("NFKC", pdf_text(result.files[0]))

@@ -1,9 +1,12 @@
 """Text on a PDF page, in whatever alphabet the user wrote it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
+from arabic_reshaper import ArabicReshaper
+from bidi import get_display
 from reportlab.lib.colors import HexColor, white
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFError, TTFont
@@ -23,6 +26,8 @@ _FONT_FILES = (
     "malgun.ttf",
     "Arial Unicode.ttf",
 )
+# Few fonts have the ligature.
+_ARABIC = ArabicReshaper({"delete_harakat": False, "ARABIC LIGATURE ALLAH": False})
 _NO_FONT = "This computer has no font for some letters in your names, so the PDF gives their codes, such as \\u0e01."
 
 
@@ -51,11 +56,19 @@ class Pen:
     def _in_a_font(self, text: str, bold: bool) -> tuple[str, str]:
         western = text.encode("cp1252", "backslashreplace").decode("cp1252")
         if western != text:
+            drawn = _left_to_right(text)
             for font in _wide_fonts():
-                if all(ord(letter) in font.face.charToGlyph for letter in text):
-                    return text, font.fontName
+                if all(ord(letter) in font.face.charToGlyph for letter in drawn):
+                    return drawn, font.fontName
             self._notes.warn(_NO_FONT)
         return western, "Helvetica-Bold" if bold else "Helvetica"
+
+
+def _left_to_right(text: str) -> str:
+    """A PDF sets letters as they come, so Arabic is joined first, and it and Hebrew are turned around."""
+    # Phrase by phrase, or a count or date after a name would turn around with it.
+    phrases = re.split(r"([.,:] )", _ARABIC.reshape(text))
+    return "".join(get_display(phrase, base_dir="L") for phrase in phrases)
 
 
 def _wide_fonts() -> Iterator[TTFont]:
