@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from survey.core.shipped import model_file
+
 from .options import batch_options
 
 
@@ -48,6 +50,8 @@ def _as_arguments(options: dict[str, Any]) -> list[str]:
     for option in command.params:
         if (value := options.get(option.name or "")) is not None:
             arguments.append(option.opts[0])
+            # The job starts in another folder. The name of a shipped model only looks like a path.
+            is_path = isinstance(value, Path) and (option.name != "model" or model_file(value) == value)
             if not isinstance(value, bool):
-                arguments.append(str(value.resolve() if isinstance(value, Path) else value))
+                arguments.append(str(value.resolve() if is_path else value))
     return arguments

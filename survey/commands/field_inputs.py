@@ -78,8 +78,18 @@ def read_run_inputs(
     if inputs.scouting is not None and inputs.by_eye is None and inputs.previous is None and replaced is None:
         labels, source = inputs.scouting["label"], inputs.scouting_source
         refuse_unclear_scouting(labels, settings.labels, source, inputs.model_diseases(facts))
-
+    if inputs.previous is not None:
+        _warn_of_missing_dates(inputs.previous, facts, notes)
     return as_before(settings, read_record(settings.previous) if settings.previous else None), inputs, outputs
+
+
+def _warn_of_missing_dates(previous: FieldState, facts: FlightFacts, notes: Notes) -> None:
+    dates = previous.labels.loc[previous.labels["flight"] != facts.key, "date"]
+    if len(dates) and (not facts.date or (dates == "").any()):
+        notes.warn(
+            "A flight of this field has no date, so earlier labels may be too old, and do not confirm any plant. "
+            "Add a line such as `date = 2027-01-14` to each flight's flight.toml, and run them again in order."
+        )
 
 
 def read_label_inputs(

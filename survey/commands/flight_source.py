@@ -22,7 +22,7 @@ from survey.engine.second_look import look_again
 from survey.field.corrections.gather import gather_corrections
 from survey.field.identity.history import recognise
 from survey.field.judging import Judge
-from survey.field.labels.field_labels import gather_labels
+from survey.field.labels.field_labels import FieldLabels, gather_labels
 from survey.field.severity.grading import severities
 from survey.field.this_flight import ThisFlight, describe_flight
 from survey.field.update import FieldInputs
@@ -33,57 +33,58 @@ from survey.models.severity.model import SeverityModel
 from survey.scene.open import Flight, open_flight
 
 
-def flight_dataset(path: Path, settings: Settings, means_only: bool = False, model: Model | None = None) -> Dataset:
+def flight_dataset(path: Path, settings: Settings, warnings: Notes, means_only: bool, model: Model | None) -> Dataset:
     """The flight's labelled plants, grouped by ground. To test a `model`, they are measured as its map would be."""
-    with open_runner(settings.workers, settings.scheduler, None) as runner:
-        return _dataset(path, settings, runner, means_only, model)
+    with _opened(path, settings, warnings) as (flight, runner, notes):
+        if settings.labels.file is not None:
+            # A model is trained or tested on just the labels that were named.
+            flight = replace(flight, review_files=())
+        if flight.labels is None and not flight.review_files and settings.previous is None:
+            remedy = "Save them there as scouting.csv, or give --labels."
+            raise InputError(flight.path, "the flight has no labels", remedy)
+        inputs = read_label_inputs(flight, settings, notes)
+        with measured_flight(flight, as_labelled(settings, flight, inputs), inputs, runner, notes) as this:
+            labels = gather_labels(this, recognise(this, inputs, notes), inputs, settings, notes)
+            if labels.are_scores and model is None:
+                means_only = not reads_pixels(settings.recipe, this.units.bands)
+            if model is not None and model.reads == "neighbours":
+                return _among_typical_neighbours(labels, means_only, model, path)
+            return labels.dataset(keep_rare=True, means_only=means_only, is_for_testing=model is not None)
 
 
-def _dataset(path: Path, settings: Settings, runner: Runner, means_only: bool, model: Model | None) -> Dataset:
-    notes = Notes()
-    flight = runner.open(path, partial(open_flight, path, settings, notes))
-    if settings.labels.file is not None:
-        # A model is trained or tested on just the labels that were named.
-        flight = replace(flight, review_files=())
-    if flight.labels is None and not flight.review_files and settings.previous is None:
-        raise InputError(flight.path, "the flight has no labels", "Save them there as scouting.csv, or give --labels.")
-    inputs = read_label_inputs(flight, settings, notes)
-    with measured_flight(flight, as_labelled(settings, flight, inputs), inputs, runner, notes) as this:
-        labels = gather_labels(this, recognise(this, inputs, notes), inputs, settings, notes)
-        if labels.are_scores and model is None:
-            means_only = not reads_pixels(settings.recipe, this.units.bands)
-        dataset = labels.dataset(keep_rare=True, means_only=means_only, is_for_testing=model is not None)
-        if model is None or model.reads != "neighbours":
-            return dataset
-        # The labels must not help to choose the healthy neighbours.
-        is_typical = Judge(this).apply(model, path).verdicts.is_typical
-        rows = labels.training_rows(keep_rare=True, means_only=means_only, is_for_testing=True)
-        samples = list(dataset.samples)
-        today = np.flatnonzero(~rows["is_stored"])
-        standings = this.appearance.standings(is_typical, rows["plant"].to_numpy()[today])
-        for row, standing in zip(today, chain.from_iterable(standings), strict=True):
-            samples[row] = replace(samples[row], standing=standing)
-        return replace(dataset, samples=samples)
+def _among_typical_neighbours(labels: FieldLabels, means_only: bool, model: Model, path: Path) -> Dataset:
+    """In a test, the labels must not help to choose the healthy neighbours."""
+    dataset = labels.dataset(keep_rare=True, means_only=means_only, is_for_testing=True)
+    rows = labels.training_rows(keep_rare=True, means_only=means_only, is_for_testing=True)
+    is_typical = Judge(labels.flight).apply(model, path).verdicts.is_typical
+    samples, today = list(dataset.samples), np.flatnonzero(~rows["is_stored"])
+    standings = labels.flight.appearance.standings(is_typical, rows["plant"].to_numpy()[today])
+    for row, standing in zip(today, chain.from_iterable(standings), strict=True):
+        samples[row] = replace(samples[row], standing=standing)
+    return replace(dataset, samples=samples)
 
 
 def predict_flight(path: Path, settings: Settings, model: Model, warnings: Notes) -> pd.DataFrame:
     """The verdicts, by plant id."""
-    with open_runner(settings.workers, settings.scheduler, None) as runner:
-        return _verdicts(path, settings, runner, model, warnings)
+    with _opened(path, settings, warnings) as (flight, runner, notes):
+        inputs = read_label_inputs(replace(flight, labels=None, review_files=()), settings, notes)
+        with measured_flight(flight, settings, inputs, runner, notes) as this:
+            if isinstance(model, SeverityModel):
+                return severities(model, this, path, warnings)[0].set_axis(recognise(this, inputs, notes).ids)
+            mapping = Judge(this, inputs.previous).apply(model, path)
+            if mapping.doubt is not None:
+                advice = f"{mapping.doubt.cause} `survey run` lists the plants that would settle it."
+                warnings.warn(f"{path}: {reworded(advice, this.units.unit)}")
+            return mapping.verdicts.table.set_axis(recognise(this, inputs, notes).ids)
 
 
-def _verdicts(path: Path, settings: Settings, runner: Runner, model: Model, warnings: Notes) -> pd.DataFrame:
+@contextmanager
+def _opened(path: Path, settings: Settings, warnings: Notes) -> Iterator[tuple[Flight, Runner, Notes]]:
+    """With notes of its own. Only the faults of its imagery are passed on to `warnings`."""
     notes = Notes()
-    flight = runner.open(path, partial(open_flight, path, settings, notes))
-    inputs = read_label_inputs(replace(flight, labels=None, review_files=()), settings, notes)
-    with measured_flight(flight, settings, inputs, runner, notes) as this:
-        if isinstance(model, SeverityModel):
-            return severities(model, this, path, warnings)[0].set_axis(recognise(this, inputs, notes).ids)
-        mapping = Judge(this, inputs.previous).apply(model, path)
-        if mapping.doubt is not None:
-            advice = f"{mapping.doubt.cause} `survey run` lists the plants that would settle it."
-            warnings.warn(f"{path}: {reworded(advice, this.units.unit)}")
-        return mapping.verdicts.table.set_axis(recognise(this, inputs, notes).ids)
+    with open_runner(settings.workers, settings.scheduler, None) as runner:
+        yield runner.open(path, partial(open_flight, path, settings, notes)), runner, notes
+    warnings.warn(*(f"{path}: {alert}" for alert in notes.alerts))
 
 
 @contextmanager

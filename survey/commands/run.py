@@ -157,6 +157,7 @@ def _record(flight: Flight, settings: Settings, survey: Survey, seconds_by_stage
         "trust": None if survey.any_model is None else reworded(describe_trust(survey.any_model).verdict, units.unit),
         "trained": survey.is_trained,
         "score": asdict(survey.scores[0]),
+        "rate_chosen": settings.treatment.is_rate_chosen,
         "fault": survey.notes.fault,
         "warnings": survey.warnings,
         "assumptions": survey.notes.assumptions,

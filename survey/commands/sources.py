@@ -96,7 +96,7 @@ def labelled_dataset(
         if source.kind == "flight":
             from survey.commands.flight_source import flight_dataset
 
-            part = flight_dataset(source.path, source.settings, means_only, model)
+            part = flight_dataset(source.path, source.settings, notes, means_only, model)
             for sample in part.samples:
                 store.add(sample)
             parts.append(replace(part, samples=()))

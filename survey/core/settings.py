@@ -134,6 +134,11 @@ class TreatmentSettings(Section):
         return self
 
     @property
+    def is_rate_chosen(self) -> bool:
+        """The default rate only marks the ground to treat. It is no dose."""
+        return "rate" in self.model_fields_set or bool(self.severity_rates)
+
+    @property
     def severity_steps(self) -> list[tuple[float, float]]:
         """The severity at which each rate starts, and that rate, from the mildest up."""
         if self.severity_threshold is None:

@@ -150,7 +150,7 @@ class BatchRun:
             raise InputError(path, "its maps would take the name of one of the batch's own files", "Rename it.")
         if minutes_since_change(path, time.time()) < self.settle_minutes:
             reason = f"A file changed in the last {self.settle_minutes:g} minutes, so it may still be arriving."
-            return self._outcome(name, "waiting", reason)
+            return self._outcome(name, "waiting", f"{reason} To map it now, give --settle 0.")
         settings = load_settings(path, {**self.options, "out": self.out / name}, self.root)
         boundaries = [] if settings.boundary else inherited_boundaries(path, self.root)
         files = file_stamps([*flight_files(path), *settings.input_files, *layer_files(boundaries)])
@@ -258,6 +258,9 @@ def settings_that_matter(settings: Settings) -> dict[str, Any]:
         own, own_changed = (values[section], changed.get(section, {})) if section else (values, changed)
         for key in set(keys) - set(own_changed):
             own.pop(key, None)
+    if settings.treatment.is_rate_chosen and settings.treatment.rate == 1:
+        # It equals the default, but only a chosen rate is exported to a drone.
+        values["rate_chosen"] = True
     return values
 
 

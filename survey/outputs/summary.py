@@ -32,6 +32,10 @@ def summary_lines(survey: Survey, out: Path, moved_aside: Sequence[Path]) -> lis
     else:
         lines.append("No plant was found. Check the boundary, if any, or give --crop and --plant-size.")
     lines += [_treatment_line(plan, survey) for plan in survey.prescriptions]
+    if any(plan.treated_plants for plan in survey.prescriptions) and not survey.treatment.is_rate_chosen:
+        lines.append(
+            "Its rate is 1, which is not a dose. Before you spray, set `rate` under [treatment] in flight.toml."
+        )
     lines += [f"Assumed: {assumption}" for assumption in survey.notes.assumptions]
     alerts = survey.notes.alerts
     lines += [f"Note: {remark}" for remark in survey.remarks if remark not in (survey.units.doubt, *alerts)]
@@ -53,7 +57,7 @@ def _disease_lines(survey: Survey) -> list[str]:
         model, score = survey.grading.model, survey.grading.score
         lines.append(
             f"Mean severity is {totals['mean_severity']:.3g}, and it is {score.breaks[1]:g} or more in "
-            f"{_counted(totals['suspects'], 'plant')} ({model.recipe}, {origin})."
+            f"{_counted(totals['suspects'], 'plant')} (recipe {model.recipe}, {origin})."
         )
         if not survey.treatment.severity_steps:
             lines.append("For a treatment map, set `severity_threshold` under [treatment] in flight.toml.")
@@ -62,12 +66,12 @@ def _disease_lines(survey: Survey) -> list[str]:
         advice = "Label plants in review.html, or fill in to_scout.csv, to train one."
         return [*lines, f"No disease model: plants are ranked by anomaly, which is not a diagnosis. {advice}"]
     low, high = (Show.percent(totals[f"incidence_{end}"]).replace("\N{NO-BREAK SPACE}", "") for end in ("low", "high"))
-    included = ", those included" if lines else ""
+    included = ", including those confirmed" if lines else ""
+    name = survey.model.description.name or f"recipe {survey.model.recipe}"
     return [
         *lines,
         f"Disease is more likely than not in {_counted(totals['suspects'], 'plant')}{included} "
-        f"({survey.model.description.name or survey.model.recipe}, {origin}). "
-        f"Between {low} and {high} of the plants are affected.",
+        f"({name}, {origin}). Between {low} and {high} of the plants are affected.",
         f"The model: {describe_trust(survey.model).verdict}",
     ]
 

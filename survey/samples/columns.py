@@ -75,7 +75,7 @@ def annotate(table: pd.DataFrame, choice: ColumnChoice, path: Path, notes: Notes
     if group:
         # Spelling must not put one plant on both sides of a split.
         groups = [" ".join(value.casefold().removesuffix(".0").split()) for value in table[group]]
-        notes.assume(f"{path.name}: samples that share `{group}` stay on one side of every split.")
+        notes.assume(f"{path.name}: samples that share `{group}` are kept together when the model is tested.")
     return Annotations(labels, groups, {name: list(table[name]) for name in headings})
 
 

@@ -83,7 +83,7 @@ def label_by_folder(folder: Path, samples: Sequence[Path], healthy: Collection[s
     columns = {"folder": ["/".join(route[:depth]) for route in routes]} if depth else {}
     if len(set(groups) - {""}) < FEWEST_NESTED_FOLDERS * max(len(set(labels) - {""}), 1):
         return Annotations(labels, [""] * len(samples), columns)
-    notes.assume(f"{folder.name}: samples that share a folder within their class stay on one side of every split.")
+    notes.assume(f"{folder.name}: the samples in each inner folder are kept together when the model is tested.")
     return Annotations(labels, groups, columns)
 
 

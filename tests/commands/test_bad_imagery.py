@@ -74,6 +74,8 @@ def test_lifted_reflectance_is_mapped_but_not_treated(sound, tmp_path, survey_co
     unusual = [(features_of(at / "out" / "plants.geojson")[0]["anomaly"] >= 3).sum() for at in (sound, tmp_path)]
     assert unusual[1] == pytest.approx(unusual[0], abs=2)
     assert not list((tmp_path / "out").rglob("*.shp"))
+    trained = survey_command("train", tmp_path / "flight", "--out", tmp_path / "a.survey", *OPTIONS)
+    assert "Those bands were raised" in trained.output
 
 
 def test_bands_that_were_moved_back_give_the_sound_flights_result(sound, tmp_path, survey_command):

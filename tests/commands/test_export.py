@@ -20,6 +20,7 @@ import rasterio
 import shapely
 from affine import Affine
 from made_survey import UTM, make_survey, with_units, write_all
+from runs import small_orchard
 
 from survey import InputError, export, run
 from survey.core.settings import TreatmentSettings
@@ -189,6 +190,21 @@ def test_there_is_no_drone_folder_without_something_to_treat(tmp_path, survey_co
         assert not (out / "export").exists()
 
 
+def test_the_drone_gets_only_a_rate_that_somebody_chose(tmp_path, survey_command):
+    flight, out = tmp_path / "flights" / "one", tmp_path / "maps" / "one"
+    small_orchard(flight, 100, sensor="multispectral", pixel_size_m=0.2, scouted=90)
+    batch = ("batch", flight.parent, "--out", out.parent, "--settle", 0, "--recipe", "lda", "--crop", "tree")
+    survey_command(*batch)
+    assert "not a dose" in (out / "report.html").read_text(encoding="utf-8")
+    assert "no rate was set" in survey_command("export", out, "--format", "agras", status=2).output
+    assert not (out / "export").exists()
+
+    (flight.parent / "flight.toml").write_text("[treatment]\nrate = 1")
+    survey_command(*batch)
+    assert "not a dose" not in (out / "report.html").read_text(encoding="utf-8")
+    assert export(out, "agras").files
+
+
 @pytest.mark.parametrize("lost", ["run.json", "survey.gpkg", "true_colour.tif", "treatment.dbf"])
 @pytest.mark.parametrize("is_damaged", [False, True])
 def test_a_folder_that_is_not_whole_is_refused(maps, lost, is_damaged):
@@ -238,9 +254,11 @@ def test_fields_flown_on_one_day_share_one_card_and_none_replaces_another(tmp_pa
 def test_an_output_of_the_first_release_is_exported_and_the_next_run_clears_the_exports(tmp_path, pdf_text):
     zipfile.ZipFile(TESTS / "stored" / "version_1" / "field.zip").extractall(tmp_path)
     out = tmp_path / "maps" / "march"
-    [sheet], [earth], drone = (export(out, kind).files for kind in ("pdf", "kmz", "agras"))
-    assert "New labels count only after" in export(out, "agras").summary()
-    assert pdf_text(sheet).count("Probability ") == 28 and len(drone) == 8
+    [sheet], [earth] = (export(out, kind).files for kind in ("pdf", "kmz"))
+    assert "New labels count only after" in export(out, "kmz").summary()
+    assert pdf_text(sheet).count("Probability ") == 28
+    with pytest.raises(InputError, match="no rate was set"):
+        export(out, "agras")
     sheet.write_bytes(sheet.read_bytes() + b"a note")
     (earth.parent / "mine.txt").write_text("mine")
 

@@ -221,6 +221,16 @@ def test_labels_accumulate_and_a_worse_model_is_not_taken(field, run, saved, tmp
     assert 90 <= by_date["2026-03-31"] <= 100
 
 
+def test_a_flight_without_a_date_says_why_its_cases_are_not_confirmed(field, run, tmp_path):
+    april = shutil.copytree(field.april, tmp_path / "april")
+    (april / "flight.toml").unlink()
+    undated = record_of(run(april, tmp_path / "undated", "--previous", field.trained))
+    dated = record_of(run(field.april, tmp_path / "dated", "--previous", field.trained))
+    assert dated["counts"]["confirmed"] and not undated["counts"]["confirmed"]
+    assert "has no date" in " ".join(undated["notes"])
+    assert "has no date" not in " ".join(dated["notes"])
+
+
 def test_a_rerun_changes_nothing_even_onto_its_own_previous(field, run, tmp_path):
     apart = run(field.april, tmp_path / "apart", "--previous", field.trained)
     in_place = shutil.copytree(field.trained, tmp_path / "in_place")

@@ -44,6 +44,11 @@ def test_the_cron_line_runs_in_cron_s_bare_environment(schedule, tmp_path):
     assert (tmp_path / f"{AWKWARD} maps" / "one" / "plants.geojson").exists()
 
 
+def test_a_model_file_gets_its_whole_path_and_a_shipped_model_keeps_its_name(schedule, tmp_path):
+    assert " --model oil-palm-ganoderma " in schedule("--system", "cron", "--model", "oil-palm-ganoderma")
+    assert f" --model {tmp_path}/a.survey " in schedule("--system", "cron", "--model", "a.survey")
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is absent")
 def test_systemd_accepts_the_installed_units(schedule, fake_program, tmp_path, monkeypatch):
     fake_program("systemctl", f'echo "$@" >> {tmp_path}/calls')

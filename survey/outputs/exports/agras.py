@@ -22,15 +22,15 @@ MAX_PIXELS = 2_300_000
 COARSEST_PIXEL_M, FINEST_PIXEL_M = 0.5, 0.1
 _PIXELS_ACROSS_A_PLANT = 10
 _NO_UNIT = "The files have no unit. On the remote control, choose Map Source: Other, and the unit of area of your rate."
-_PLACEHOLDER = (
-    "The rate is 1, which the drone would take for 1 litre or kilogram. "
-    "Set your own `rate` under [treatment] in flight.toml, run the flight again, and export again."
-)
+_SET_A_RATE = "Set `rate` under [treatment] in flight.toml, in litres or kilograms a hectare, and run the flight again."
 
 
 def write_agras(mapped: Mapped, folder: Path, notes: Notes) -> None:
     lines = []
     for plan, zones in _treatments(mapped):
+        # A rate of 1 is the default, which the drone would take for a dose.
+        if (zones["rate"] == 1).any() and not mapped.record.get("rate_chosen"):
+            raise InputError(mapped.folder, "no rate was set, so the drone would not know the dose", _SET_A_RATE)
         disease = Path(plan["file"]).stem.removeprefix("treatment")
         for number, (block, boundary, grid) in enumerate(_fields(mapped, zones), 1):
             name = "_".join(filter(None, [mapped.stem + disease, str(number), plain_name(block)]))
@@ -39,8 +39,6 @@ def write_agras(mapped: Mapped, folder: Path, notes: Notes) -> None:
             treated_ha = np.count_nonzero(rates) * math.prod(grid.pixel_size_m) / M2_PER_HECTARE
             given = ", ".join(f"{rate:g}" for rate in np.unique(rates[rates > 0]))
             lines.append(f"{name}: treats {treated_ha:.3f} ha for {plan['disease']}, at the rate {given}.")
-        if (zones["rate"] == 1).all():
-            notes.warn(_PLACEHOLDER)
     if not lines:
         remedy = "To treat less certain cases too, lower the threshold under [treatment] in flight.toml and run again."
         raise InputError(mapped.folder, "its treatment has no zone to treat", remedy)
