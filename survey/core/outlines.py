@@ -56,7 +56,7 @@ class AnyOutlines:
     def centres(self) -> np.ndarray:
         return shapely.bounds(self.polygons).reshape(-1, 2, 2).mean(axis=1)
 
-    @property
+    @cached_property
     def geometry_type(self) -> str:
         is_single = shapely.get_type_id(self.polygons) == shapely.GeometryType.POLYGON
         return "Polygon" if is_single.all() else "MultiPolygon"

@@ -73,9 +73,12 @@ class Rings:
         shapes = (head + points[start:stop] for head, (start, stop) in zip(whole_heads, spans, strict=True))
         return np.fromiter(shapes, object, len(self))
 
-    def widths(self) -> np.ndarray:
-        x, firsts = self.points[:, 0], self.starts[:-1]
-        return np.maximum.reduceat(x, firsts) - np.minimum.reduceat(x, firsts)
+    def bounds(self) -> np.ndarray:
+        """(rings, 4) as shapely gives them."""
+        firsts = self.starts[:-1]
+        return np.column_stack(
+            [end.reduceat(each, firsts) for end in (np.minimum, np.maximum) for each in self.points.T]
+        )
 
     def turns(self) -> np.ndarray:
         """1 for each ring that runs counter-clockwise, -1 for clockwise, and 0 if it crosses or touches itself."""

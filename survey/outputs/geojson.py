@@ -70,7 +70,8 @@ class _Geometries:
         spans = pairwise(opens[rings.starts].tolist())
         polygons = [b'{"type":"Polygon","coordinates":[[%b]]}' % text[start : stop - 1] for start, stop in spans]
         # Rounding or the antimeridian has broken these.
-        broken = np.flatnonzero((turns == 0) | (lonlat.widths() >= 180))
+        west, _, east, _ = lonlat.bounds().T
+        broken = np.flatnonzero((turns == 0) | (east - west >= 180))
         for index, shape in zip(broken, rings[broken].shapes(), strict=True):
             polygons[index] = _json(self._any_polygon(shape))
         return polygons

@@ -18,6 +18,7 @@ from survey.field.survey import Survey
 from survey.formats.tables import column_name
 from survey.outputs.census import census_rows
 from survey.outputs.geojson import encode_features, wrapped_longitude
+from survey.outputs.geopackage.part import Features
 from survey.outputs.qgis import styles
 from survey.outputs.qgis.map_layer import far_scale
 from survey.outputs.qgis.styles import Styles
@@ -52,18 +53,20 @@ _INTERNAL_COLUMNS = ("x_m", "y_m")
 
 @dataclass(frozen=True, eq=False)
 class EncodedPart:
-    """Some of a layer's features: their table and shapes for the GeoPackage, and their lines for the text files."""
+    """Some of a layer's features: as the GeoPackage holds them, and their lines for the text files."""
 
-    table: pd.DataFrame
-    wkb: np.ndarray
+    features: Features
     geojson: bytes = b""
     census: bytes = b""
 
     @staticmethod
-    def of(features: gpd.GeoDataFrame, geojson_grid: Grid | None = None, has_census: bool = False) -> "EncodedPart":
-        table, shapes = pd.DataFrame(features.drop(columns=features.geometry.name)), features.geometry.to_numpy()
-        geojson = b"" if geojson_grid is None else encode_features(table, shapes, geojson_grid)
-        return EncodedPart(table, shapely.to_wkb(shapes), geojson, census_rows(table) if has_census else b"")
+    def of(
+        rows: gpd.GeoDataFrame, geometry_type: str, grid: Grid, has_geojson: bool = False, has_census: bool = False
+    ) -> "EncodedPart":
+        table, shapes = pd.DataFrame(rows.drop(columns=rows.geometry.name)), rows.geometry.to_numpy()
+        features = Features.of(table, shapely.to_wkb(shapes), shapely.bounds(shapes), geometry_type, grid.crs)
+        geojson = encode_features(table, shapes, grid) if has_geojson else b""
+        return EncodedPart(features, geojson, census_rows(table) if has_census else b"")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +75,14 @@ class UnitRows:
 
     table: pd.DataFrame
     outlines: Outlines
+    geometry_type: str
     unit: str
     plot_columns: pd.DataFrame | None
 
     @staticmethod
     def of(units: Units, rows: slice = slice(None)) -> "UnitRows":
         others = None if units.plot_columns is None else units.plot_columns.convert_dtypes().iloc[rows]
-        return UnitRows(units.table.iloc[rows], units.outlines[rows], units.unit, others)
+        return UnitRows(units.table.iloc[rows], units.outlines[rows], units.outlines.geometry_type, units.unit, others)
 
     def features(self, crs: str) -> gpd.GeoDataFrame:
         """A column of the boundary keeps its heading, unless one of ours has it."""
@@ -101,7 +105,6 @@ class Layer:
     name: str
     title: str
     parts: Iterable[EncodedPart]
-    geometry_type: str
     styles: Callable[[Sequence[str]], Styles]
     own_file: str | None = None
     coarsest_scale: float | None = None
@@ -114,24 +117,23 @@ class Layer:
 
 def layers(survey: Survey, unit_parts: Iterable[EncodedPart], frond_parts: Iterable[EncodedPart]) -> Iterator[Layer]:
     """From the top of the map down."""
-    units, score = survey.units, survey.scores[0]
+    units, grid, score = survey.units, survey.units.grid, survey.scores[0]
     scale = far_scale(units)
     blocks = block_table(survey)
-    yield Layer("blocks", "Blocks", [EncodedPart.of(blocks)], "MultiPolygon", styles.block_styles)
+    yield Layer("blocks", "Blocks", [EncodedPart.of(blocks, "MultiPolygon", grid)], styles.block_styles)
     for plan in survey.prescriptions:
         title = f"Treatment: {plan.disease}"
-        yield Layer(plan.name, title, [EncodedPart.of(plan.zones)], "Polygon", styles.treatment_styles, ".shp")
+        yield Layer(plan.name, title, [EncodedPart.of(plan.zones, "Polygon", grid)], styles.treatment_styles, ".shp")
     if survey.since is not None:
         gone = in_unit(_typed(survey.since.gone, GONE_COLUMNS), units.unit)
         title = reworded("Plants of the last flight", units.unit)
-        yield Layer("gone", title, [EncodedPart.of(gone)], "Point", styles.gone_styles, coarsest_scale=scale)
-    gaps = EncodedPart.of(_typed(units.gaps, GAP_COLUMNS), units.grid)
-    yield Layer("gaps", "Gaps", [gaps], "Point", styles.gap_styles, ".geojson", coarsest_scale=scale)
+        yield Layer("gone", title, [EncodedPart.of(gone, "Point", grid)], styles.gone_styles, coarsest_scale=scale)
+    gaps = EncodedPart.of(_typed(units.gaps, GAP_COLUMNS), "Point", grid, has_geojson=True)
+    yield Layer("gaps", "Gaps", [gaps], styles.gap_styles, ".geojson", coarsest_scale=scale)
     yield Layer(
         name="fronds",
         title="Fronds (zoom in to see them)",
         parts=frond_parts,
-        geometry_type="Polygon",
         styles=partial(styles.frond_styles, score=score),
         own_file=".geojson",
         coarsest_scale=_FROND_SCALE * units.plant_size_m,
@@ -140,19 +142,21 @@ def layers(survey: Survey, unit_parts: Iterable[EncodedPart], frond_parts: Itera
     labels = list(dict.fromkeys([*survey.label_choices, *sorted(set(survey.plants["label"]) - {""})]))
     style = partial(styles.plant_styles, score=score, labels=labels)
     name = f"{units.unit}s"
-    yield Layer(name, name.capitalize(), unit_parts, units.outlines.geometry_type, style, ".geojson", scale)
+    yield Layer(name, name.capitalize(), unit_parts, style, ".geojson", scale)
     if not units.are_plants:
-        no_plants = UnitRows(survey.plants[:0].reindex(columns=[*PLANT_COLUMNS]), units.outlines[:0], "plant", None)
-        yield Layer("plants", "", [encode_units(no_plants, units.grid)], "Polygon", style, ".geojson")
+        table = survey.plants[:0].reindex(columns=[*PLANT_COLUMNS])
+        no_plants = UnitRows(table, units.outlines[:0], "Polygon", "plant", None)
+        yield Layer("plants", "", [encode_units(no_plants, grid)], style, ".geojson")
 
 
 def encode_units(rows: UnitRows, grid: Grid) -> EncodedPart:
-    return EncodedPart.of(rows.features(grid.crs), grid, has_census=True)
+    return EncodedPart.of(rows.features(grid.crs), rows.geometry_type, grid, has_geojson=True, has_census=True)
 
 
 def encode_fronds(fronds: pd.DataFrame, outlines: Rings, grid: Grid) -> EncodedPart:
     table = _typed_columns(fronds, FROND_COLUMNS)
-    return EncodedPart(table, outlines.wkb(), encode_features(table, outlines, grid))
+    features = Features.of(table, outlines.wkb(), outlines.bounds(), "Polygon", grid.crs)
+    return EncodedPart(features, encode_features(table, outlines, grid))
 
 
 def in_unit(table: pd.DataFrame, unit: str) -> pd.DataFrame:

@@ -8,12 +8,10 @@ from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 
-from survey.core.batches import batches_of
 from survey.core.files import path_for_pyogrio
-from survey.core.grid import LONLAT, Grid
+from survey.core.grid import LONLAT
 from survey.core.notes import reworded
 from survey.core.shapes import repaired
 from survey.field.labels.review import LOG_NAME
@@ -24,15 +22,14 @@ from survey.field.totals.progress import HISTORY_NAME, progress_table
 from survey.outputs.census import open_census
 from survey.outputs.escaping import render, write_csv
 from survey.outputs.geojson import open_geojson, split_at_antimeridian
-from survey.outputs.geopackage import GEOPACKAGE_NAME, GeoPackageWriter, open_geopackage
+from survey.outputs.geopackage.part import Schema
+from survey.outputs.geopackage.writer import GEOPACKAGE_NAME, GeoPackageWriter, open_geopackage
 from survey.outputs.layers import EncodedPart, Layer, block_table, by_block_in_unit, in_unit, layers, with_plot_columns
 from survey.outputs.qgis import styles
 from survey.outputs.qgis.map_layer import MapLayer
 from survey.outputs.qgis.project import write_project
 from survey.outputs.qgis.rasters import Backdrops, raster_layers
 from survey.outputs.reports.model_report import write_model_report
-
-_ROWS_AT_ONCE = 20_000
 
 
 def write_layers(
@@ -42,11 +39,12 @@ def write_layers(
     map_layers = []
     with open_geopackage(folder / GEOPACKAGE_NAME) as geopackage:
         for layer in layers(survey, unit_parts, frond_parts):
-            columns = _write_layer(layer, survey.units.grid, geopackage, folder)
-            if not columns or not layer.title:
+            schema = _write_layer(layer, geopackage, folder)
+            if schema is None or not layer.title:
                 continue
+            columns = list(schema.columns)
             named = {name: styles.in_unit(style, survey.units.unit) for name, style in layer.styles(columns).items()}
-            source, kind = f"{GEOPACKAGE_NAME}|layername={layer.name}", layer.geometry_type.removeprefix("Multi")
+            source, kind = f"{GEOPACKAGE_NAME}|layername={layer.name}", schema.geometry_type.removeprefix("Multi")
             map_layers.append(MapLayer(layer.name, layer.title, source, named, kind, layer.coarsest_scale))
             geopackage.set_style(layer.name, styles.qml(map_layers[-1].style))
             if layer.own_file:
@@ -80,32 +78,26 @@ def write_sheets(survey: Survey, folder: Path) -> None:
         write_model_report(survey.any_model, (folder / MODEL_NAME).with_suffix(".html"))
 
 
-def _write_layer(layer: Layer, grid: Grid, geopackage: GeoPackageWriter, folder: Path) -> list[str]:
-    """Returns its columns; none where it has no part."""
+def _write_layer(layer: Layer, geopackage: GeoPackageWriter, folder: Path) -> Schema | None:
+    """Returns None where it has no part."""
     parts = iter(layer.parts)
     first = next(parts, None)
     if first is None:
-        return []
-    columns, geojson, census = list(first.table), None, None
+        return None
+    schema, geojson, census = first.features.schema, None, None
     with ExitStack() as files:
+        stored = files.enter_context(geopackage.open_layer(layer.name, schema))
         if layer.own_file == ".geojson":
             geojson = files.enter_context(open_geojson(folder / f"{layer.name}.geojson"))
         if layer.has_census:
-            census = files.enter_context(open_census(folder / f"{layer.name}.csv", columns))
-
-        def write_text(part: EncodedPart) -> EncodedPart:
-            """Returns the rest. The text is most of a part, and is not kept."""
+            census = files.enter_context(open_census(folder / f"{layer.name}.csv", list(schema.columns)))
+        for part in chain([first], parts):
+            stored.add(part.features)
             if geojson is not None:
                 geojson.add(part.geojson)
             if census is not None:
                 census.add(part.census)
-            return EncodedPart(part.table, part.wkb)
-
-        # Each addition opens the database anew, and is slow to index.
-        for batch in batches_of(map(write_text, chain([first], parts)), lambda part: len(part.table), _ROWS_AT_ONCE):
-            table, wkb = pd.concat([part.table for part in batch]), np.concatenate([part.wkb for part in batch])
-            geopackage.add(layer.name, table, wkb, layer.geometry_type, grid.crs)
-    return columns
+    return schema
 
 
 def _write_zones(zones: gpd.GeoDataFrame, path: Path) -> None:

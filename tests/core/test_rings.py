@@ -25,5 +25,5 @@ def test_rings_are_chosen_joined_and_written_as_their_shapes_are():
     shapes = np.array([shapely.Point(size, 7).buffer(size, quad_segs=size) for size in (1, 2, 3)])
     rings = Rings.joined([Rings.of(shapes[:1]), Rings.of(shapes[:0]), Rings.of(shapes[1:])])
     assert rings[np.array([2, 0])].wkb().tolist() == shapely.to_wkb(shapes[[2, 0]], byte_order=1).tolist()
-    assert rings.widths().tolist() == [2, 4, 6]
+    assert rings.bounds().tolist() == shapely.bounds(rings.shapes()).tolist()
     assert not len(rings[np.zeros(3, bool)].turns())

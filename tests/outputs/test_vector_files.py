@@ -12,8 +12,9 @@ from affine import Affine
 from made_survey import UTM, crowns_of, make_survey, with_units, write_all
 
 from survey.core.grid import Grid
-from survey.outputs import write
 from survey.outputs.geojson import encode_features, open_geojson
+from survey.outputs.geopackage.part import Features
+from survey.outputs.geopackage.writer import open_geopackage
 
 PLACES = {
     "utm": UTM,
@@ -104,8 +105,7 @@ def test_field_types_are_the_same_with_and_without_a_model_or_plants(tmp_path):
     assert not list((tmp_path / "bare").glob("treatment*")) and not (tmp_path / "bare" / "fronds.geojson").exists()
 
 
-def test_batches_join_into_one_indexed_layer(tmp_path, monkeypatch):
-    monkeypatch.setattr(write, "_ROWS_AT_ONCE", 200)
+def test_parts_join_into_one_indexed_layer(tmp_path):
     survey = make_survey()
     write_all(survey, tmp_path, fronds=2)
     stored = gpd.read_file(tmp_path / "survey.gpkg", layer="plants")
@@ -116,6 +116,32 @@ def test_batches_join_into_one_indexed_layer(tmp_path, monkeypatch):
             database.execute(f"select count(*) from rtree_{name}_geom").fetchone()[0] for name in ("plants", "fronds")
         ]
     assert indexed == [390, 780]
+
+
+@pytest.mark.parametrize("count", [1, 51, 52, 6000])
+def test_the_joined_index_is_sound_finds_every_feature_and_follows_edits(tmp_path, count):
+    path, name = tmp_path / "survey.gpkg", 'a "layer"'
+    points = shapely.points(np.random.default_rng(count).uniform(7e5, 7.01e5, (count, 2)))
+    points[1::40] = None
+    table = pd.DataFrame({'a "number"': np.arange(count)})
+    parts = [
+        Features.of(table[rows], shapely.to_wkb(points[rows]), shapely.bounds(points[rows]), "Point", "EPSG:32647")
+        for rows in (slice(0, 0), slice(0, 2500), slice(2500, None))
+    ]
+    with open_geopackage(path) as geopackage, geopackage.open_layer(name, parts[0].schema) as layer:
+        for part in parts:
+            layer.add(part)
+    info = pyogrio.read_info(path, name)
+    assert info["features"] == count and np.allclose(info["total_bounds"], shapely.total_bounds(points), rtol=1e-12)
+
+    added = gpd.GeoDataFrame({'a "number"': [count]}, geometry=[shapely.Point(7.002e5, 7.002e5)], crs="EPSG:32647")
+    added.to_file(path, layer=name, mode="a")
+    points = np.append(points, added.geometry)
+    for box in ((7.001e5, 7.001e5, 7.004e5, 7.003e5), shapely.bounds(points[0]) + np.array([-1, -1, 1, 1]) * 1e-6):
+        found = gpd.read_file(path, layer=name, bbox=tuple(box))['a "number"']
+        assert sorted(found) == np.flatnonzero(shapely.intersects(shapely.box(*box), points)).tolist()
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("select rtreecheck(?)", [f"rtree_{name}_geom"]).fetchone() == ("ok",)
 
 
 def test_equal_surveys_give_equal_bytes_with_no_date_in_them(tmp_path):

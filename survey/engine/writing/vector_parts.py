@@ -45,7 +45,7 @@ def _encode_part(job: _Job, work: tuple[int, UnitRows | Palms]) -> Path | None:
     else:
         assert job.fronds is not None
         part = encode_fronds(*job.fronds.table(rows), job.grid)
-        if part.table.empty:
+        if not part.geojson:
             return None
     path = job.folder / f"part-{number}"
     with whole_file(path) as draft:

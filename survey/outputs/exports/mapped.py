@@ -26,7 +26,7 @@ from survey.core.units import WHOLE_FLIGHT
 from survey.field.scores import ANOMALY, PROBABILITY, Score
 from survey.formats.vectors import read_vectors
 from survey.outputs.exports.marked_plants import Mark, marks_of
-from survey.outputs.geopackage import GEOPACKAGE_NAME
+from survey.outputs.geopackage.writer import GEOPACKAGE_NAME
 from survey.outputs.publish import RECORD, read_record
 from survey.outputs.title import flight_title
 
