@@ -60,6 +60,9 @@ class Predictor:
         self.assumptions = []
         if self.match.weights is not None:
             self.assumptions.append(f"{len(self.band_indices)} bands were resampled to the model's {len(model.bands)}.")
+        if pixel_size_m and not model.pixel_size_m and model.reads == "image":
+            cause = "a model of close-up pictures cannot judge plants from the air"
+            raise InputError(source, cause, "Leave out the model, and label plants on this flight to train one.")
         if pixel_size_m and model.pixel_size_m:
             given, trained = f"{pixel_size_m * 100:.3g} cm", f"{model.pixel_size_m * 100:.3g} cm"
             if not model.judges_spectra and pixel_size_m > _MAX_COARSENING[model.reads] * model.pixel_size_m:

@@ -64,6 +64,11 @@ def test_auto_goes_by_the_symptoms_and_not_by_the_light_that_validates_better(ho
     assert accuracy(survey.predict(away, model)) >= 0.95
 
 
+def test_a_model_of_leaves_maps_no_flight(model, sample_flights, tmp_path):
+    with pytest.raises(survey.InputError, match="cannot judge plants from the air"):
+        survey.run(sample_flights / "orchard_rgb", tmp_path / "maps", model=model)
+
+
 def test_auto_still_tells_leaves_that_differ_only_in_colour(tmp_path):
     def picture_of(random, number, is_sick):
         return close_up(random, colour=(0.2, 0.45, 0.42) if is_sick else GREEN)
