@@ -1,9 +1,11 @@
 """Haze, told by the deep shadows between the plants: what light they hold came from no leaf."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from survey.core.bands import Bands
-from survey.features.neighbours import surroundings
+from survey.features.neighbours import in_runs, surroundings_in_runs
 
 _DEEP_SHADOW_SHARE = 0.1
 # As shares of the light from a crown, in the band that is lightened least. Haze lightens all three, while light that
@@ -13,7 +15,7 @@ _PLAIN_HAZE = (0.08, 0.16)
 
 def haze(looks: np.ndarray, around: np.ndarray) -> np.ndarray:
     """(plants, 3) red, green and blue: the whole flight's, and more where the shadows `around` a plant are veiled."""
-    usual, veil = _usual_and_veil(looks, around)
+    usual, veil = _usual_and_veil(looks, in_runs(around))
     return usual + veil
 
 
@@ -26,19 +28,23 @@ def evenly_hazy(spectra: np.ndarray, bands: Bands, looks: np.ndarray, xy_m: np.n
     """The spectra as they would be in the flight's clearest air. A veil makes a yellow crown look like the rest."""
     if not is_plain_colour(bands) or not len(spectra):
         return spectra
-    _, veil = _usual_and_veil(looks, surroundings(xy_m))
+    _, veil = _usual_and_veil(looks, surroundings_in_runs(xy_m))
     return np.maximum(spectra - veil.min(axis=1, keepdims=True), 0.05 * spectra)
 
 
-def _usual_and_veil(looks: np.ndarray, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _usual_and_veil(looks: np.ndarray, around: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     darkest = looks[:, -3:].astype(np.float32)
     is_known = (darkest < 6e4).all(axis=1) & np.isfinite(looks[:, 1])
     if not is_known.any():
         return np.zeros(3, np.float32), np.zeros_like(darkest)
     usual = np.quantile(darkest[is_known], _DEEP_SHADOW_SHARE, axis=0).astype(np.float32)
     darkest[~is_known] = usual
-    rank = int(_DEEP_SHADOW_SHARE * around.shape[1])
-    extra = np.column_stack([np.partition(band[around], rank, axis=1)[:, rank] for band in darkest.T]) - usual
+    extra = np.concatenate([_deep_shadows(darkest, run) for run in around]) - usual
     heart_green = np.median(looks[is_known, 1].astype(np.float32))
     certainty = np.interp(extra.min(axis=1) / max(heart_green - usual[1], 1e-6), _PLAIN_HAZE, (0, 1))
     return usual, extra * certainty[:, None].astype(np.float32)
+
+
+def _deep_shadows(darkest: np.ndarray, around: np.ndarray) -> np.ndarray:
+    rank = int(_DEEP_SHADOW_SHARE * around.shape[1])
+    return np.column_stack([np.partition(band[around], rank, axis=1)[:, rank] for band in darkest.T])

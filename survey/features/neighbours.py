@@ -51,8 +51,16 @@ def nearest_healthy(
 
 def surroundings(xy_m: np.ndarray) -> np.ndarray:
     """(plants, at most `_SURROUNDING_PLANTS`) rows of the nearest others, sick or not."""
-    runs = nearest_healthy(xy_m, np.ones(len(xy_m), bool), _SURROUNDING_PLANTS, _RUN_PLANTS)
-    return np.concatenate([neighbours.astype(np.int32) for _, neighbours in runs])
+    return np.concatenate(list(surroundings_in_runs(xy_m)))
+
+
+def surroundings_in_runs(xy_m: np.ndarray) -> Iterator[np.ndarray]:
+    for _, neighbours in nearest_healthy(xy_m, np.ones(len(xy_m), bool), _SURROUNDING_PLANTS, _RUN_PLANTS):
+        yield neighbours.astype(np.int32)
+
+
+def in_runs(by_plant: np.ndarray) -> list[np.ndarray]:
+    return np.split(by_plant, range(_RUN_PLANTS, len(by_plant), _RUN_PLANTS))
 
 
 def healthiest(sickness: np.ndarray, xy_m: np.ndarray, share: float) -> np.ndarray:

@@ -162,6 +162,8 @@ def _open_session(onnx_bytes: bytes, to_run: bool = True) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
+    # Its plan for each new shape of input takes more memory and saves no time.
+    options.enable_mem_pattern = False
     if not to_run:
         # Optimising would already compute whatever depends on constants alone.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
