@@ -11,19 +11,17 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 CROP = click.Choice(["palm", "tree", "row"])
 CLASSIFIER = click.option("--classifier", metavar="NAME", help="One of the recipe's own classifiers.")
+PLANT_SIZE = click.option(
+    "--plant-size", "plant_size_m", type=float, metavar="METRES", help="A typical crown's width.  [default: worked out]"
+)
+WORKERS = click.option("--workers", type=int, metavar="N", help="Threads to use.  [default: one a core, up to 8]")
 
 PLANT_OPTIONS = (
     click.option("--unit", type=click.Choice(["plant", "plot", "cell"]), help="What to map.  [default: worked out]"),
     click.option("--cell-size", "cell_size_m", type=float, metavar="METRES", help="Map cells of this width."),
     click.option("--crop", type=CROP, help="[default: worked out from the flight]"),
     click.option("--detector", type=PATH, metavar="FILE", help="Find plants with a detector from `survey teach`."),
-    click.option(
-        "--plant-size",
-        "plant_size_m",
-        type=float,
-        metavar="METRES",
-        help="A typical crown's width.  [default: worked out]",
-    ),
+    PLANT_SIZE,
 )
 SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="Run the tiles on this dask.distributed scheduler.")
 MAPPING_OPTIONS = (
@@ -33,7 +31,7 @@ MAPPING_OPTIONS = (
     *PLANT_OPTIONS,
     click.option("--no-fronds", "fronds", flag_value=False, default=None, help="Skip palm fronds, which is quicker."),
     click.option("--scout", type=int, metavar="PLANTS", help="The length of the walking list.  [default: 60]"),
-    click.option("--workers", type=int, metavar="N", help="Threads.  [default: one a core, up to 8]"),
+    WORKERS,
     click.option(
         "--tile-size", type=int, metavar="PIXELS", help="Smaller tiles need less memory; results are the same."
     ),

@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""Progress, as a bar or as JSON lines."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -6,12 +6,18 @@ from contextlib import contextmanager
 
 import click
 
+from .events import tell_progress, telling_errors
+
 STEPS = 1000
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
-    """A callback that draws on standard error; None where that is a file or a pipe, as in a nightly job."""
+def showing_progress(as_json: bool) -> Iterator[Callable[[str, int, int], None] | None]:
+    """The callback for a long command. There is no bar where standard error is a file or a pipe, as at night."""
+    if as_json:
+        with telling_errors(as_json):
+            yield tell_progress
+        return
     if not sys.stderr.isatty():
         yield None
         return

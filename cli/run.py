@@ -1,14 +1,13 @@
 """`survey run`."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .events import JSON, tell, tell_progress, telling_errors
+from .events import JSON, tell
 from .options import MAPPING_OPTIONS, PATH, with_options
-from .progress import progress_bar
+from .progress import showing_progress
 
 
 @click.command("run")
@@ -28,7 +27,7 @@ def command(flight: Path, as_json: bool, **options: Any) -> None:
     """
     from survey.commands.run import run
 
-    with telling_errors(as_json), nullcontext(tell_progress) if as_json else progress_bar() as progress:
+    with showing_progress(as_json) as progress:
         result = run(flight, progress=progress, **options)
     if not as_json:
         click.echo(result.summary())

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from .options import PATH, PLANT_OPTIONS, SCHEDULER
+from .options import PATH, PLANT_OPTIONS, SCHEDULER, WORKERS
 
 MODEL = click.option("--model", type=PATH, required=True, metavar="MODEL", help="A model file, or oil-palm-ganoderma.")
 SPLIT_OBJECTS = click.option("--split-objects", is_flag=True, help="Each object in a photo or scan is a sample.")
-WORKERS = click.option("--workers", type=int, metavar="N", help="Threads to use.  [default: one a core, up to 8]")
 READING = (
     click.argument("sources", type=PATH, nargs=-1, required=True, metavar="SOURCE..."),
     SPLIT_OBJECTS,

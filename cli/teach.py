@@ -1,14 +1,13 @@
 """`survey teach`."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .events import JSON, tell, tell_progress, telling_errors
-from .options import CROP, PATH
-from .progress import progress_bar
+from .events import JSON, tell
+from .options import CROP, PATH, PLANT_SIZE
+from .progress import showing_progress
 
 POOR_F1 = 0.7
 
@@ -19,7 +18,7 @@ POOR_F1 = 0.7
 @click.option("--area", type=PATH, metavar="FILE", help="Polygons inside which every plant is marked.")
 @click.option("--out", type=PATH, required=True, metavar="DETECTOR", help="The detector file to write.")
 @click.option("--crop", type=CROP, help="[default: worked out from the plants]")
-@click.option("--plant-size", "plant_size_m", type=float, metavar="METRES", help="A typical crown's width.")
+@PLANT_SIZE
 @JSON
 def command(flight: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Learn a new crop from plants marked in QGIS. Needs the `torch` extra.
@@ -31,7 +30,7 @@ def command(flight: Path, out: Path, as_json: bool, **options: Any) -> None:
     """
     from survey.commands.teach import teach
 
-    with telling_errors(as_json), nullcontext(tell_progress) if as_json else progress_bar() as progress:
+    with showing_progress(as_json) as progress:
         info = teach(flight, out=out, progress=progress, **options)
     score = info.held_out
     lines = [

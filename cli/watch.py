@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from .options import PATH
-from .source_options import MODEL, SPLIT_OBJECTS, WORKERS, print_notes
+from .options import PATH, WORKERS
+from .source_options import MODEL, SPLIT_OBJECTS, print_notes
 
 _SEVERITY = "severity {severity:.3g} ({severity_low:.3g} to {severity_high:.3g})"
 
