@@ -10,12 +10,12 @@ import shapely
 
 from survey.commands.field_outputs import FieldOutput, field_outputs
 from survey.commands.field_unit import as_before
-from survey.commands.flight_labels import with_flight_labels
 from survey.core.errors import InputError, OtherFieldError
 from survey.core.grid import LONLAT, Grid
 from survey.core.notes import Notes, listed
 from survey.core.settings import Settings
 from survey.field.identity.history import why_other_field
+from survey.field.labels.from_flight import with_flight_labels
 from survey.field.labels.review import refuse_unclear_scouting
 from survey.field.store import (
     CARRIED_MODEL_NAME,
