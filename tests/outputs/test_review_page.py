@@ -182,6 +182,13 @@ def test_plots_take_scores_and_typed_names_and_text_stays_text(browser, trial, t
     assert plots["label"][ids].tolist() == ["@busuk <i>", "severity = 100", "severity = 0", *["severity = 30"] * 17]
 
 
+def test_a_field_whose_scores_are_still_low_may_be_given_percentages(browser, trial, tmp_path):
+    pd.DataFrame({"plot_id": ["003"], "severity": [5]}).to_csv(trial / "scouting.csv", index=False)
+    with open_page(browser, survey.run(trial, tmp_path / "maps", workers=1).out / "review.html") as page:
+        assert page.input_value("#scale").startswith("Grades")
+        assert "Severity in %" in page.inner_text("#scale")
+
+
 def test_a_large_flight_gets_no_more_cards_and_they_show_its_own_pixels(tmp_path):
     noise = np.random.default_rng(0).integers(0, 90, (1700, 1700), np.uint8)
     grid = {"crs": "EPSG:32647", "transform": rasterio.Affine(0.01, 0, 500_000, 0, -0.01, 300_000)}

@@ -2,7 +2,7 @@
 
 const LABELS = "Labels";
 
-// The scores of each scale, by its title. A field that has scores keeps to their scale.
+// The scores of each scale, by its title.
 function severityScales(page) {
   const steps = (first, last, step) => {
     return Array.from({ length: (last - first) / step + 1 }, (_, index) => first + index * step);
@@ -12,8 +12,8 @@ function severityScales(page) {
   if (!page.scoreRange) return new Map([grades(0, 9), percentages]);
   const [lowest, highest] = page.scoreRange;
   if (highest > 10) return new Map([percentages]);
-  // The scores so far may not have reached the ends of the scale.
-  return new Map([grades(Math.floor(lowest), Math.ceil(highest)), grades(0, 10)]);
+  // The scores so far may not have reached the ends of the scale: early in a season, percentages are low too.
+  return new Map([grades(Math.floor(lowest), Math.ceil(highest)), grades(0, 10), percentages]);
 }
 
 function nameChoices(names) {
