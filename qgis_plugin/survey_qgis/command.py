@@ -83,4 +83,5 @@ def _show(event: dict[str, Any], feedback: QgsProcessingFeedback) -> None:
             feedback.pushWarning(f"{event['flight']}: {warning}")
     elif event["event"] == "result":
         for line in event["summary"].splitlines():
-            feedback.pushInfo(line)
+            tell = feedback.pushWarning if line.startswith("Warning: ") else feedback.pushInfo
+            tell(line)
