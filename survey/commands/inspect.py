@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from survey.commands.options import Options
 from survey.core.notes import Notes, listed
 from survey.flight.config import load_settings
+from survey.formats.tables import source_name
 from survey.scene.checks.leaf_colour import colour_doubt, shows_leaves
 from survey.scene.open import open_flight
 
@@ -81,6 +82,7 @@ def inspect(flight: str | Path, **options: Unpack[Options]) -> Inspection:
         notes.alert(f"{colour_doubt(opened.basis.stored_nm)} Until then a run may only count the plants.")
     grid, bands = opened.scene.grid, opened.scene.bands
     lon, lat = grid.centre_lonlat
+    labels = next(iter(opened.review_files), None) if opened.labels is None else opened.labels
     return Inspection(
         name=opened.name,
         kind=opened.kind,
@@ -96,16 +98,10 @@ def inspect(flight: str | Path, **options: Unpack[Options]) -> Inspection:
         is_reflectance=bool(bands.is_reflectance),
         date=opened.date.isoformat() if opened.date else None,
         has_surface=opened.surface is not None,
-        labels_file=_labels_name(next(iter(opened.review_files), None) if opened.labels is None else opened.labels),
+        labels_file=None if labels is None else str(source_name(labels)),
         blocks=[] if opened.boundary is None else list(opened.boundary["block"]),
         plots=list(opened.plots.outlines["block"]) if opened.plots and opened.plots.is_trial else [],
         assumptions=notes.assumptions,
         problems=notes.problems,
         alerts=notes.alerts,
     )
-
-
-def _labels_name(labels: object) -> str | None:
-    if labels is None:
-        return None
-    return str(labels) if isinstance(labels, Path) else "the table"

@@ -52,11 +52,8 @@ def teach(
 def _marked(points: Path, area: Path | None, grid: Grid) -> MarkedPlants:
     if points.is_dir():
         plants, around = corrected_ground(points, grid)
-        return marked_plants(
-            plants, around if area is None else read_vectors(area, "area"), points, area or points, grid
-        )
+        ground = around if area is None else read_vectors(area, "area")
+        return marked_plants(plants, ground, points, area or points, grid)
     if area is None:
-        raise InputError(
-            points, "nothing says where every plant is marked", "Give that ground as polygons with --area."
-        )
+        raise InputError(points, "nothing says where every plant is marked", "Give that ground with --area.")
     return read_marked_plants(points, area, grid)

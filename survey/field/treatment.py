@@ -62,11 +62,8 @@ def diseases_to_treat(disease_classes: Sequence[str], settings: TreatmentSetting
         return tuple(disease_classes)
     disease = normalise_label(settings.disease)
     if disease not in disease_classes:
-        raise InputError(
-            "flight.toml",
-            f"[treatment] names the disease {settings.disease!r}, which the model doesn't know",
-            f"Set `disease` to one of: {', '.join(disease_classes)}.",
-        )
+        cause = f"[treatment] names the disease {settings.disease!r}, which the model doesn't know"
+        raise InputError("flight.toml", cause, f"Set `disease` to one of: {', '.join(disease_classes)}.")
     return (disease,)
 
 
@@ -134,19 +131,8 @@ def _prescription(
         geometry=shapes,
         crs=grid.crs,
     )
-    treated_ha = float(area_ha[kinds == "treat"].sum())
-    return Prescription(
-        name,
-        disease,
-        zones,
-        settings.threshold,
-        buffer_m,
-        int(treat.sum()),
-        int(visit.sum()),
-        treated_ha,
-        field_ha,
-        width_m,
-    )
+    treated_ha, counts = float(area_ha[kinds == "treat"].sum()), (int(treat.sum()), int(visit.sum()))
+    return Prescription(name, disease, zones, settings.threshold, buffer_m, *counts, treated_ha, field_ha, width_m)
 
 
 def _buffered(crowns: np.ndarray, buffer_m: float, grid: Grid) -> np.ndarray:

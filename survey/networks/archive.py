@@ -68,9 +68,7 @@ def read_container(path: Path, kind: str, shipped: bool = False) -> Container:
 
 
 def _unpack(path: Path) -> dict[str, bytes]:
-    too_large = InputError(
-        path, f"it unpacks to more than any model does ({MAX_UNPACKED_BYTES >> 20} MB)", DAMAGED_REMEDY
-    )
+    too_large = InputError(path, f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB", DAMAGED_REMEDY)
     if path.stat().st_size > MAX_UNPACKED_BYTES + 2**20:
         raise too_large
     with zipfile.ZipFile(path) as archive:

@@ -160,6 +160,5 @@ def _has_own_mosaic(folder: Path) -> bool:
 
 def _is_raw_sidecar(path: Path) -> bool:
     name = path.name.lower()
-    return name.endswith((".lcf", ".times", ".nav")) or name.startswith(
-        ("imu_gps", "frameindex", "poses", "navigation")
-    )
+    starts, ends = ("imu_gps", "frameindex", "poses", "navigation"), (".lcf", ".times", ".nav")
+    return name.startswith(starts) or name.endswith(ends)

@@ -135,9 +135,7 @@ def schedule(
     command = (sys.executable, "-P", "-m", "survey_cli", "batch", str(root), "--out", str(out), *batch_arguments)
     for word in command:
         if any(character < " " for character in word):
-            raise InputError(
-                repr(word), "a scheduled command can't hold a line break or control character", "Rename it."
-            )
+            raise InputError(repr(word), "a job can't hold a line break or control character", "Rename it.")
     return NightlyJob(f"survey-{stamp(out)[:8]}", command, time_of_day, system or _this_system())
 
 

@@ -74,9 +74,7 @@ class BatchState(BaseModel):
         try:
             state = BatchState.model_validate_json(path.read_bytes())
         except ValidationError:
-            remedy = (
-                "Upgrade survey if a newer release wrote it. Otherwise delete it, and every flight is mapped again."
-            )
+            remedy = "If a newer release wrote it, upgrade. Otherwise delete it, and every flight is mapped again."
             raise InputError(path, "this is not a batch state that this release can read", remedy) from None
         require_version(path, state.format_version, FORMAT_VERSION)
         return state

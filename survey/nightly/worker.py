@@ -41,11 +41,9 @@ def map_flight(
     """Whether the flight followed `previous`, and its line of the batch's summary."""
     from survey.commands.run import run_flight
 
-    remarks = []
+    remarks, following = [], settings.model_copy(update={"previous": settings.previous or previous})
     try:
-        result = run_flight(
-            path, settings.model_copy(update={"previous": settings.previous or previous}), None, relatives
-        )
+        result = run_flight(path, following, None, relatives)
     except OtherFieldError as error:
         # Only a match that the batch guessed from the ground may be dropped.
         if settings.previous or settings.field or error.source != str(previous):

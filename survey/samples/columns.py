@@ -81,9 +81,8 @@ def annotate(table: pd.DataFrame, choice: ColumnChoice, path: Path, notes: Notes
 
 def _named(table: pd.DataFrame, written: str, path: Path) -> str:
     if (name := column_name(written)) not in table:
-        cause = (
-            f"it has no column `{written}`; those that describe its samples are: {listed(list(table), 12) or 'none'}"
-        )
+        others = listed(list(table), 12) or "none"
+        cause = f"it has no column `{written}`; those that describe its samples are: {others}"
         raise InputError(path, cause, "Name one of those, or add the column.")
     return name
 

@@ -114,9 +114,8 @@ def _read_again(sources: FieldSources, state: FieldState, facts: FlightFacts) ->
     if sources.scouting is not None:
         before = state.labels[(state.labels["given_in"] == facts.key) & (state.labels["kind"] == Kind.FILE)]["given_id"]
         before = before[before != ""]
-        is_next_sheet = (
-            len(before) and len(sources.scouting) and before.isin(sources.scouting["given_id"]).mean() <= 0.1
-        )
+        repeated_share = before.isin(sources.scouting["given_id"]).mean()
+        is_next_sheet = len(before) and len(sources.scouting) and repeated_share <= 0.1
         names += [] if is_next_sheet else [Path(sources.scouting_source).name]
     return names
 

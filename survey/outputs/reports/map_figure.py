@@ -52,15 +52,11 @@ def draw_map(raster: rasterio.DatasetReader, survey: Survey) -> dict[str, Any]:
         picture.dots(chosen, colour, width)
     dot_pixels = int(np.clip(crown_pixels / 4, 5, 11)) | 1
     if len(confirmed := centres[units.table["confirmed"].to_numpy(bool)]):
-        for colour, width in (
-            (INK_COLOUR, dot_pixels + 8),
-            ("#ffffff", dot_pixels + 4),
-            (CONFIRMED_COLOUR, dot_pixels),
-        ):
-            picture.dots(confirmed, colour, width)
+        for colour, rim in ((INK_COLOUR, 8), ("#ffffff", 4), (CONFIRMED_COLOUR, 0)):
+            picture.dots(confirmed, colour, dot_pixels + rim)
     if is_outlined and len(units.gaps):
-        for colour, width in ((INK_COLOUR, dot_pixels + 4), (GAP_COLOUR, dot_pixels)):
-            picture.dots(shapely.get_coordinates(units.gaps.geometry), colour, width)
+        for colour, rim in ((INK_COLOUR, 4), (GAP_COLOUR, 0)):
+            picture.dots(shapely.get_coordinates(units.gaps.geometry), colour, dot_pixels + rim)
     if units.has_boundary:
         shapes = blocks.geometry.to_numpy()
         picture.outline(shapes, INK_COLOUR, 3, opacity=0.6)
