@@ -1,6 +1,6 @@
 """How well `condition` and `anomaly` agree with real labels and with simulation, from whole runs.
 
-python benchmarks/condition.py [real] [light] [simulated]
+python benchmarks/condition.py [real] [light] [blossom] [simulated]
 """
 
 import sys
@@ -13,14 +13,24 @@ import pandas as pd
 import rasterio
 from crowns import FLIGHTS
 from harness import REAL_DATA, print_header, print_row, survey
+from rasterio.features import geometry_mask
 from sklearn.metrics import average_precision_score, roc_auc_score
 from truth import nearest_found
 
+from survey.field.anomaly import IN_FLOWER
 from survey.simulate.flight import simulate
 
 GANODERMA = ("ganoderma_06F", "ganoderma_16R", "ganoderma_16S", "ganoderma_16Ta", "ganoderma_16U")
 POOR = ["yellow", "dead"]
 BALANCES = {"red 6 % up, blue 8 % down": (1.06, 1, 0.92), "red 6 % down, blue 8 % up": (0.94, 1, 1.08)}
+# What a crown's usual leaf becomes.
+PAINTS = {
+    "white": (232, 230, 222),
+    "pale pink": (232, 205, 212),
+    "deep pink": (215, 140, 175),
+    "grey wood": (140, 135, 125),
+    "brown leaves": (150, 115, 85),
+}
 
 
 def mapped(flight, out, *options):
@@ -82,6 +92,29 @@ def light(scratch):
         print_row(name, *(counts.get(condition, 0) for condition in ("small", *POOR)))
 
 
+def blossom(scratch):
+    """Real crowns are recoloured, and keep their light and shade and a tenth of their own colour."""
+    print_header("Real trees", "Painted", "Trees", "Found", "Dead", "In flower", "Others yellow or dead")
+    for flight in (REAL_DATA / "cases" / "peach_orchard", REAL_DATA / "flights" / "town_trees"):
+        with rasterio.open(next(flight.glob("*.tif"))) as source:
+            profile = {name: source.profile[name] for name in ("width", "height", "dtype", "crs", "transform")}
+            image, valid = source.read([1, 2, 3]).astype(np.float32), source.dataset_mask()
+        trees = mapped(flight, scratch / flight.name).to_crs(profile["crs"]).iloc[::3]
+        is_crown = geometry_mask(trees.geometry, valid.shape, profile["transform"], invert=True)
+        shading = np.sqrt(image[1, is_crown] / np.quantile(image[1, is_crown], 0.75))
+        for name, colour in PAINTS.items():
+            path, painted = scratch / f"{flight.name} {name}.tif", image.copy()
+            painted[:, is_crown] = 0.1 * image[:, is_crown] + 0.9 * np.outer(colour, shading)
+            with rasterio.open(path, "w", count=3, photometric="RGB", tiled=True, **profile) as changed:
+                changed.write(painted.clip(0, 255).round())
+                changed.write_mask(valid)
+            plants = mapped(path, scratch / path.stem).to_crs(trees.crs)
+            is_painted = plants.centroid.within(trees.union_all())
+            calls = plants["condition"] == "dead", plants["anomaly_reason"] == IN_FLOWER
+            counts = is_painted.sum(), *(call[is_painted].sum() for call in calls)
+            print_row(flight.name, name, len(trees), *counts, plants["condition"][~is_painted].isin(POOR).sum())
+
+
 def simulated(scratch):
     print_header("Simulated, 500 plants", "Yellow called yellow", "Dead called dead", "Others called either")
     for index, (name, spec, sensor, pixel_m) in enumerate(FLIGHTS):
@@ -94,7 +127,7 @@ def simulated(scratch):
 
 
 if __name__ == "__main__":
-    parts = {"real": real, "light": light, "simulated": simulated}
+    parts = {"real": real, "light": light, "blossom": blossom, "simulated": simulated}
     with tempfile.TemporaryDirectory() as folder:
         for part in sys.argv[1:] or parts:
             parts[part](Path(folder))

@@ -10,6 +10,7 @@ import pandas as pd
 from survey.core.bands import Bands
 from survey.features.indices import main_index
 from survey.features.neighbours import healthy_level
+from survey.field.blossom import IN_BLOOM_SHARE, is_in_flower
 from survey.field.condition import (
     DEAD,
     LEAST_BLOCK,
@@ -29,9 +30,11 @@ UNUSUAL = 3.0
 VERY_UNUSUAL = 6.0
 ORDINARY = "like its neighbours"
 UNJUDGED = "not judged: its reflectance is zero or less"
+IN_FLOWER = "white or pink: it may be in flower"
 # No harmless cause may excuse more than this, or a patch that is stunted and yellow would pass as merely small.
 _MOST_EXPLAINED = 0.15
 _FIT_PLANTS = 20_000
+_FULL_BLOOM_SHARE = 0.9
 # No leaf reflects less red or green than this. Ratios to less would make every other plant look sick.
 _LEAST_REFLECTANCE = 0.004
 _REGIONS_NM = {
@@ -58,12 +61,19 @@ def judge_plants(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: s
     count = len(table)
     names, scores, reasons = np.full(count, NORMAL, object), np.zeros(count), np.full(count, UNJUDGED, object)
     least = _LEAST_REFLECTANCE if bands.is_reflectance else 0.0
-    has_colour = (spectra[:, list(bands.colour[:2])] > least).all(axis=1)
-    if not has_colour.all():
-        table, spectra = table[has_colour], spectra[has_colour]
+    has_flowers = is_in_flower(table, bands, crop)
+    is_judged = (spectra[:, list(bands.colour[:2])] > least).all(axis=1)
+    # Blossom would make the green trees beside it look yellow. In full bloom, it is a tree without any that is odd.
+    if has_flowers.sum() < _FULL_BLOOM_SHARE * count:
+        is_judged &= ~has_flowers
+    if not is_judged.all():
+        table, spectra = table[is_judged], spectra[is_judged]
     conditions = judge_conditions(table, spectra, bands, crop)
-    names[has_colour] = conditions.names
-    scores[has_colour], reasons[has_colour] = _rank_by_condition(*score_anomaly(table, spectra, bands), conditions)
+    names[is_judged] = conditions.names
+    scores[is_judged], reasons[is_judged] = _rank_by_condition(*score_anomaly(table, spectra, bands), conditions)
+    # A lone white crown may yet be bleached wood, and so deserves a look.
+    scores[has_flowers] = UNUSUAL if has_flowers.sum() < IN_BLOOM_SHARE * count else NOTABLE
+    names[has_flowers], reasons[has_flowers] = NORMAL, IN_FLOWER
     return {"condition": names, "anomaly": scores, "anomaly_reason": reasons}
 
 

@@ -9,7 +9,7 @@ import pytest
 from known_field import KnownField
 from plain_fields import MemoryScene
 
-from survey.field.anomaly import UNUSUAL, judge_plants
+from survey.field.anomaly import IN_FLOWER, UNUSUAL, judge_plants
 from survey.simulate.field import FieldSpec
 
 HEALTHY = {"yellow": 0, "dead": 0, "missing": 0}
@@ -154,6 +154,24 @@ def test_bare_grey_trees_are_dead_even_where_most_trees_are():
     plants = judged(known)
     assert called(plants, "dead") == bare.tolist()
     assert called(plants, "yellow") == []
+
+
+@pytest.mark.parametrize("petals", [(0.88, 0.9, 0.91), (0.84, 0.8, 0.92), (0.68, 0.55, 0.85)])
+@pytest.mark.parametrize("count", [1, 20, 45])
+def test_trees_in_flower_are_not_dead_and_a_bare_tree_among_them_is(petals, count):
+    known = KnownField(FieldSpec("tree", infected=0, **HEALTHY).holding(60), 0.2)
+    picture = picture_of(known)
+    bare, *flowering = np.random.default_rng(0).permutation(len(known.truth))[: count + 1].tolist()
+    for trees, colour in ((sorted(flowering), petals), ([bare], (0.5, 0.53, 0.55))):
+        crowns = known.crowns(np.array(trees))
+        rows, cols = np.nonzero(crowns.labels)
+        pixels = rows + crowns.window.row, cols + crowns.window.col
+        picture[pixels] = np.outer(np.sqrt(picture[pixels][:, 1] / np.quantile(picture[pixels][:, 1], 0.75)), colour)
+    show(known, picture)
+    plants = judged(known)
+    assert called(plants, "dead") == [bare] and called(plants, "yellow") == []
+    assert plants.index[plants["anomaly_reason"] == IN_FLOWER].tolist() == sorted(flowering)
+    assert (plants["anomaly"][flowering] >= UNUSUAL).sum() == (count == 1)
 
 
 def test_soil_that_was_taken_for_a_palm_is_not_dead_and_does_not_head_the_list():
