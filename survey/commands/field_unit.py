@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+import shapely
+
 from survey.core.settings import Settings
 from survey.field.identity.ids import PLANT_ID
 from survey.field.inheritance import FieldSources
+from survey.field.labels.words import NO_PLANT
 from survey.plants.areas.cells import LEAST_COVER, size_in_name
 from survey.plants.areas.choose import asks_for_plants
 from survey.scene.open import Flight
@@ -47,3 +51,13 @@ def as_labelled(settings: Settings, flight: Flight, sources: FieldSources) -> Se
     if unit == "plant" and settings.previous is None and ids.str.fullmatch(PLANT_ID.pattern).any():
         return settings.model_copy(update={"unit": unit})
     return settings
+
+
+def labelled_points(asked: Settings, flight: Flight, sources: FieldSources) -> np.ndarray | None:
+    """Where the scouts saw the crop, in the flight's CRS. None where the user's own settings say what to map."""
+    if asked.unit or asked.cell_size_m or asks_for_plants(asked):
+        return None
+    if (labels := sources.scouting) is None:
+        return np.empty(0, object)
+    shapes = labels.geometry[~labels["label"].isin(NO_PLANT)].dropna()
+    return shapely.centroid(shapes.to_crs(flight.scene.grid.crs).to_numpy())

@@ -14,7 +14,7 @@ import rasterio
 
 from survey.commands.field_inputs import default_output, read_run_inputs, with_field_boundary
 from survey.commands.field_outputs import RECORD_KEY
-from survey.commands.field_unit import as_labelled
+from survey.commands.field_unit import as_labelled, labelled_points
 from survey.commands.options import MappingOptions
 from survey.core.notes import Notes, refusals_reworded, reworded
 from survey.core.settings import Settings
@@ -87,7 +87,7 @@ def run_flight(
     path: Path, settings: Settings, progress: Progress | None = None, relatives: Sequence[Path] = ()
 ) -> RunResult:
     """`relatives` are outputs of the same field besides `settings.previous`."""
-    notes, is_unit_asked = Notes(), bool(settings.unit or settings.cell_size_m)
+    notes, asked = Notes(), settings
     with open_runner(settings.workers, settings.scheduler, progress) as runner:
         flight = runner.open(path, partial(open_flight, path, settings, notes))
         facts = describe_flight(flight, settings.field)
@@ -99,7 +99,8 @@ def run_flight(
             settings = as_labelled(settings, flight, inputs)
             corrector = gather_corrections(inputs, facts, settings.labels, flight.scene.grid)
             scratch = output.tiles(_tiles_key(flight, settings, corrector))
-            units, pixels = measure(flight, settings, runner, scratch, notes, corrector, is_unit_asked)
+            labelled = labelled_points(asked, flight, inputs)
+            units, pixels = measure(flight, settings, runner, scratch, notes, corrector, labelled)
             with runner.stage("decide"), refusals_reworded(units.unit):
                 if look_again(flight, pixels, notes):
                     facts = as_faulty(facts)

@@ -32,6 +32,7 @@ class Units:
     looks: (plants, measures) of colour and contrast, from `features.looks`.
     open_ground: the usual value between the plants in each named band, where enough ground shows.
     doubt: a sentence for the user, if the plants could not be found reliably.
+    crop_doubt: another, if the flight shows both trees and a field, and either may be the crop.
     """
 
     table: pd.DataFrame
@@ -51,6 +52,7 @@ class Units:
     unit: Unit = "plant"
     plot_columns: pd.DataFrame | None = None
     doubt: str | None = None
+    crop_doubt: str | None = None
 
     def __len__(self) -> int:
         return len(self.table)

@@ -29,7 +29,7 @@ from survey.features.indices import indices
 from survey.features.looks import LOOK_COUNT
 from survey.field.anomaly import judge_plants
 from survey.field.corrections.apply import Corrector
-from survey.plants.areas.beside_woods import field_beside
+from survey.plants.areas.beside_woods import Field, field_beside
 from survey.plants.areas.choose import asks_for_plants, trees_only_surround, why_cells
 from survey.plants.areas.first_look import CanopySample
 from survey.plants.crowns import LEAF_TRAITS, plan_crowns
@@ -50,7 +50,7 @@ class _AmongTrees:
     """Plants were not asked for, and those that show are not the crop. `field` is the ground clear of them."""
 
     reason: str
-    field: shapely.Geometry | None = None
+    field: Field | None = None
 
 
 def measure(
@@ -60,22 +60,22 @@ def measure(
     scratch: Path,
     notes: Notes,
     corrector: Corrector,
-    is_unit_asked: bool = True,
+    labelled: np.ndarray | None,
 ) -> tuple[Units, TilePixels]:
-    """is_unit_asked: any unit in `settings` is the user's own, and not from labels or an earlier flight."""
+    """labelled: the scouts' points, which show what the crop is. None where the user's own settings say so."""
     runner.check_workers([*flight.files, scratch])
     unit, sample = _given_unit(flight, settings, notes), CanopySample(flight.scene)
     if unit == "plot":
         return measure_plots(flight, settings, runner, scratch, notes)
     field = None
     if unit == "cell":
-        if not is_unit_asked and flight.boundary is None:
-            field = _field_found_again(flight, sample, settings, runner, scratch / "trees")
+        if labelled is not None and flight.boundary is None:
+            field = _field_found_again(flight, sample, settings, runner, scratch / "trees", labelled)
         return measure_cells(flight, sample, settings, runner, scratch, notes, field)
     [plan] = runner.here("plan", [lambda: plan_plants(flight.scene, flight.surface, settings)])
     [reason] = runner.here("plan", [lambda: None if unit else why_cells(plan, sample)])
     if reason is None:
-        plants = _measure_plants(flight, plan, settings, runner, scratch, notes, corrector)
+        plants = _measure_plants(flight, plan, settings, runner, scratch, notes, corrector, labelled)
         if not isinstance(plants, _AmongTrees):
             return plants
         reason, field, scratch = plants.reason, plants.field, scratch / "cells"
@@ -105,6 +105,7 @@ def _measure_plants(
     scratch: Path,
     notes: Notes,
     corrector: Corrector,
+    labelled: np.ndarray | None,
 ) -> tuple[Units, TilePixels] | _AmongTrees:
     ground, candidates, centres = _find_centres(flight, plan, settings, runner, scratch)
     grid, working, overview, flown, blocks = (
@@ -120,8 +121,15 @@ def _measure_plants(
     centre_blocks = _block_names(centres, working.grid, flight.boundary)
     is_wanted = pd.notna(centre_blocks)
     is_unasked = settings.unit is None and not asks_for_plants(settings)
-    if is_unasked and (among_trees := _among_trees(flight, plan, ground, centres, is_wanted)):
-        return among_trees
+    if is_unasked and _trees_only_surround(flight, plan, ground, is_wanted):
+        return _AmongTrees("the trees stand outside the boundary")
+    field = None
+    if labelled is not None and settings.unit is None and flight.boundary is None and plan.crop == "tree":
+        field = field_beside(centres, working, overview.valid, overview.stride, labelled)
+    if field is not None and field.is_labelled:
+        return _AmongTrees("the labels lie in the open field, and not at the trees", field)
+    if field is not None and field.is_crop and is_unasked:
+        return _AmongTrees("the trees are woods or hedges beside a field", field)
     notes.assume(*plan.assumptions)
     if doubt is not None:
         notes.warn(doubt.value)
@@ -148,6 +156,7 @@ def _measure_plants(
         rows_by_tile = {tile: row_of_centre[own] for tile, own in owned.items()}
         units = Units(
             doubt=None if doubt is None else doubt.value,
+            crop_doubt=None if field is None else field.doubt(is_mapped=False),
             table=plants,
             outlines=job.plan.outlines(centres, reaches_m[kept], working.grid.transform),
             spectra=spectra,
@@ -181,29 +190,22 @@ def _find_centres(
 
 
 def _field_found_again(
-    flight: Flight, sample: CanopySample, settings: Settings, runner: Runner, scratch: Path
-) -> shapely.Geometry | None:
+    flight: Flight, sample: CanopySample, settings: Settings, runner: Runner, scratch: Path, labelled: np.ndarray
+) -> Field | None:
     """Where labels or an earlier flight chose cells, the woods that the first run left out stay out."""
     [plan] = runner.here("plan", [lambda: plan_plants(flight.scene, flight.surface, settings)])
     if plan.crop != "tree" or why_cells(plan, sample):
         return None
     ground, _, centres = _find_centres(flight, plan, settings, runner, scratch)
-    return field_beside(centres, ground.working, ground.overview.valid, ground.overview.stride, must_be_green=False)
+    field = field_beside(centres, ground.working, ground.overview.valid, ground.overview.stride, labelled)
+    return field if field is not None and (field.is_crop or field.share > 0.5) else None
 
 
-def _among_trees(
-    flight: Flight, plan: PlantPlan, ground: FlownGround, centres: Centres, is_inside: np.ndarray
-) -> _AmongTrees | None:
-    working, overview = ground.working, ground.overview
-    if flight.boundary is not None:
-        inside_m2 = float(area_m2(ground.flown & ground.blocks.union_all(), flight.scene.grid))
-        only_surround = not is_inside.all() and trees_only_surround(plan, is_inside, inside_m2)
-        return _AmongTrees("the trees stand outside the boundary") if only_surround else None
-    if plan.crop != "tree":
-        return None
-    field = field_beside(centres, working, overview.valid, overview.stride)
-    reason = "the trees are woods or hedges beside a field"
-    return None if field is None else _AmongTrees(reason, field)
+def _trees_only_surround(flight: Flight, plan: PlantPlan, ground: FlownGround, is_inside: np.ndarray) -> bool:
+    if flight.boundary is None or is_inside.all():
+        return False
+    inside_m2 = float(area_m2(ground.flown & ground.blocks.union_all(), flight.scene.grid))
+    return trees_only_surround(plan, is_inside, inside_m2)
 
 
 def _crown_job(

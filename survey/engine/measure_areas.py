@@ -23,6 +23,7 @@ from survey.engine.runner import Runner
 from survey.engine.tile_store import TileStore
 from survey.features.indices import indices
 from survey.field.anomaly import score_anomaly
+from survey.plants.areas.beside_woods import Field
 from survey.plants.areas.canopy import Alleys
 from survey.plants.areas.cells import LEAST_COVER, Lattice, cell_size_for, looks_ripe, with_dead_patches
 from survey.plants.areas.dry_leaves import DryLeaves
@@ -76,7 +77,7 @@ def measure_cells(
     runner: Runner,
     scratch: Path,
     notes: Notes,
-    field: shapely.Geometry | None = None,
+    field: Field | None = None,
 ) -> tuple[Units, TilePixels]:
     """`field` is the part of the flight to map, where no boundary says so."""
     grid = flight.scene.grid
@@ -92,7 +93,7 @@ def measure_cells(
     pixel_m = size_m / _PIXELS_ACROSS if alleys is None else sample.pixel_m
     ground = read_ground(flight, flight.boundary, pixel_m, runner, scratch)
     if field is not None:
-        ground = replace(ground, blocks=ground.blocks.set_geometry([field]))
+        ground = replace(ground, blocks=ground.blocks.set_geometry([field.ground]))
         notes.assume("The woods and hedges are left out. Put a boundary file in the flight folder to change that.")
 
     lattice = Lattice.over(grid, size_m)
@@ -111,6 +112,7 @@ def measure_cells(
             table.loc[kept, "geometry"] = _cut_to(shapes[kept], rows)
         blocks = ground.blocks.join(cover_by_block, on="block")
         units = _units(table[kept], measured.spectra[kept], ground, blocks, size_m, None)
+        units = replace(units, crop_doubt=None if field is None else field.doubt(is_mapped=True))
     return units, _pixels(units, measured, kept, ground, runner, scratch)
 
 

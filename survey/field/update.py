@@ -74,6 +74,8 @@ def update_field(
     link = recognised.link
     labels = gather_labels(flight, recognised, inputs, settings, notes)
     labels = labels.with_diseases_named(inputs.model_diseases(facts))
+    if units.crop_doubt and (labels.reviewed["plant_id"] == "").all():
+        notes.alert(units.crop_doubt, bars="treatment")
 
     models = inputs.models(facts)
     last = next(iter(models), None)

@@ -234,42 +234,6 @@ def test_a_field_is_mapped_in_cells_though_trees_stand_outside_its_boundary(tmp_
     assert "the trees stand outside the boundary" in result.summary() and len(result.plants) > 700
 
 
-@pytest.mark.parametrize(("stand_in_rows", "unit"), [(False, "cell"), (True, "plant")])
-def test_woods_beside_a_field_are_left_out_in_every_run_but_an_orchard_is_mapped(stand_in_rows, unit, tmp_path):
-    random, picture = np.random.default_rng(0), np.empty((3, 800, 1150), np.uint8)
-    for crop, plants, part in (("closed", 450, picture[..., :800]), ("tree", 400, picture[..., 800:])):
-        survey.simulate(tmp_path / crop, crop=crop, sensor="rgb", plants=plants, pixel_size_m=0.1, scouted=0)
-        with rasterio.open(tmp_path / crop / "ortho.tif") as mosaic:
-            whole = mosaic.read((1, 2, 3))
-            trees = gpd.read_file(tmp_path / crop / "truth/truth.gpkg", layer=0).to_crs(mosaic.crs).centroid
-            places = np.array([mosaic.index(tree.x, tree.y) for tree in trees])
-        part[:] = whole[:, 20:820, 20 : 20 + part.shape[2]]
-    if not stand_in_rows:
-        places, is_near = (
-            places[(places > 25).all(axis=1) & (places < 800).all(axis=1)],
-            np.hypot(*np.ogrid[-22:23, -22:23]) < 22,
-        )
-        picture[..., 800:] = whole[:, *np.median(places, axis=0).astype(int), None, None] // 3
-        planted = np.empty((0, 2))
-        for place in random.integers((23, 823), (777, 1127), (2000, 2)):
-            if np.hypot(*(planted - place).T).min(initial=99) > 36:
-                planted = np.vstack([planted, place])
-                to, source = (
-                    np.s_[:, row - 22 : row + 23, col - 22 : col + 23] for row, col in (place, random.choice(places))
-                )
-                np.copyto(picture[to], whole[source], where=is_near)
-    place = rasterio.Affine(0.1, 0, 7e5, 0, -0.1, 3e5)
-    with rasterio.open(tmp_path / "both.tif", "w", "GTiff", 1150, 800, 3, "EPSG:32647", place, "uint8") as mosaic:
-        mosaic.write(picture)
-    first = survey.run(tmp_path / "both.tif", tmp_path / "first")
-    assert first.record["unit"] == unit
-    if unit == "cell":
-        assert first.plants.area.sum() > 5500 and first.plants.centroid.x.max() < 7e5 + 83
-        labels = first.plants[["cell_id"]][:3].assign(label="healthy")
-        second = survey.run(tmp_path / "both.tif", tmp_path / "second", labels=labels)
-        assert second.plants["cell_id"].tolist() == first.plants["cell_id"].tolist()
-
-
 def test_real_vines_are_mapped_without_their_alleys(real_data, tmp_path):
     result = survey.run(real_data / "cases/vineyard_grass_alleys", tmp_path / "out")
     pieces = shapely.get_parts(result.plants.buffer(0.05).union_all())

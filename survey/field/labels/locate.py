@@ -12,7 +12,7 @@ from survey.field.labels.offset import better_shift
 from survey.field.labels.table import Problem
 from survey.field.this_flight import ThisFlight
 
-DEFAULT_ACCURACY_M = 1.0
+DEFAULT_ACCURACY_M, WORST_GPS_M = 1.0, 10.0
 MIN_POINTS_TO_JUDGE_GPS = 8
 
 
@@ -82,7 +82,8 @@ class Locator:
         is_flown = is_on_imagery | (in_reach > 0)
         # Plants beyond the boundary are not mapped, so a point there says nothing about the GPS or about a neighbour.
         is_beyond = is_on_imagery & ~stand.covers(xy_m) & ~is_on_crown
-        is_judged = is_flown & ~is_beyond
+        # Nor does one out in a field or a clearing.
+        is_judged = is_flown & ~is_beyond & (distances_m.min(axis=1) < WORST_GPS_M)
 
         is_astray = ~is_on_crown & (centre_distances_m[:, 0] > reach_m)
         if not units.are_plants:

@@ -1,4 +1,6 @@
-"""A field with woods or hedges beside it, flown with no boundary. The trees are easy to find, and are not the crop."""
+"""A field with trees beside it, flown with no boundary. The trees are easy to find, and may not be the crop."""
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -8,61 +10,121 @@ from affine import Affine
 
 from survey.core.grid import Window
 from survey.core.shapes import moved_shapes
+from survey.plants.areas.drill_lines import shows_drill_lines
 from survey.plants.areas.leaves import find_leaves
 from survey.plants.detection.centres import Centres
-from survey.plants.planting.pattern import read_pattern
+from survey.plants.planting.pattern import NEIGHBOURS, read_pattern
 from survey.plants.planting.rows import NO_ROW, find_rows
 from survey.scene.base import Scene, read_reduced
 
-_FEWEST_TREES, _LEAST_FIELD_M2 = 30, 5000
-# Of the flown ground, and of the field.
-_LEAST_FIELD_SHARE, _LEAST_LEAF_SHARE = 0.5, 0.55
 # In crown radii. Open ground is this far from every tree, and a tree hides or shades the ground up to the second.
 _CLEAR_RADII, _HIDDEN_RADII = 4.0, 2.0
+# Clearings, tracks and the gaps between trees are smaller or narrower than a field.
+_LEAST_FIELD_M2, _LEAST_FIELD_RADII, _LEAST_PIECE_SHARE = 1000, 7.0, 0.02
+# Of the flight. With the first a field may be what was flown for, and with the others a sown one is taken for it.
+_SOME, _BESIDE_WOOD, _BESIDE_PLANTATION, _BESIDE_ORCHARD = 0.15, 0.25, 0.5, 0.9
 # Scattered trees hide less than this of the ground that is not field.
 _LEAST_WOODED_SHARE = 0.5
-_MOST_IN_ROWS = 0.5
-_LEAST_PIECE_SHARE = 0.02
+_LEAST_LEAF_SHARE = 0.55
+_FEWEST_LABELS = 3
 
 
-def field_beside(
-    trees: Centres, scene: Scene, valid: np.ndarray, stride: int, must_be_green: bool = True
-) -> shapely.Geometry | None:
-    """The ground clear of the trees, in the CRS of `scene`, where open field makes up most of the flight.
-
-    valid: of every `stride`-th pixel.
+@dataclass(frozen=True)
+class Field:
+    """ground: clear of the trees, in the CRS of the scene.
+    share: of the flight, whose middle counts most, since a pilot centres what is wanted.
+    is_crop: it is to be mapped, and not the trees.
+    is_sure: the trees can hardly be what was flown for.
     """
-    if len(trees) < _FEWEST_TREES:
-        return None
-    has_tree, pixel_m = np.zeros(valid.shape, bool), scene.grid.mean_pixel_size_m
-    has_tree[(trees.rows // stride).astype(int), (trees.cols // stride).astype(int)] = True
 
-    def radii_from(places: np.ndarray) -> np.ndarray:
-        steps = cv2.distanceTransform((~places).view(np.uint8), cv2.DIST_L2, 5)
-        return steps * (stride * pixel_m / np.median(trees.radii_m))
+    ground: shapely.Geometry
+    share: float
+    is_crop: bool
+    is_sure: bool
+    is_labelled: bool = False
 
-    radii = radii_from(has_tree)
-    is_open, is_hidden = valid & (radii > _CLEAR_RADII), valid & (radii < _HIDDEN_RADII)
-    if is_open.sum() < max(_LEAST_FIELD_SHARE * valid.sum(), _LEAST_FIELD_M2 / (stride * pixel_m) ** 2):
-        return None
-    if is_hidden[valid & ~is_open].mean() < _LEAST_WOODED_SHARE:
-        return None
-    if _share_in_rows(np.column_stack([trees.cols, -trees.rows]) * pixel_m) > _MOST_IN_ROWS:
-        return None
-    if must_be_green:
-        leaves = find_leaves(read_reduced(scene, Window(0, 0, *valid.shape), None, stride), scene.bands)
-        if leaves.is_leaf[is_open].mean() < _LEAST_LEAF_SHARE:
+    def doubt(self, is_mapped: bool) -> str | None:
+        """What the user must be told, unless labels bear the choice out."""
+        if self.is_sure and is_mapped:
             return None
-    # Clearings in the woods, and the gaps between trees, are no part of a field.
-    _, pieces = cv2.connectedComponents(is_open.view(np.uint8), connectivity=4)
-    is_large = (np.bincount(pieces[is_open]) > _LEAST_PIECE_SHARE * is_open.sum())[pieces]
-    is_field = valid & (radii_from(is_large) <= _CLEAR_RADII - _HIDDEN_RADII)
-    shapes = rasterio.features.shapes(is_field.view(np.uint8), is_field, transform=Affine.scale(stride))
-    field = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in shapes]).simplify(stride).buffer(0)
-    return moved_shapes(field, scene.grid.transform)
+        if is_mapped:
+            return (
+                "The open field is mapped, and the trees beside it are not. If that is right, label some of it or "
+                "draw a boundary around it. To map the trees, give --crop tree."
+            )
+        return (
+            "The trees are mapped, and the open field beside them is not. If that is right, label some of them or "
+            "give --crop tree. To map the field, draw a boundary around it."
+        )
 
 
-def _share_in_rows(xy_m: np.ndarray) -> float:
-    """An orchard beside a meadow is still the crop."""
-    block = np.zeros(len(xy_m), int)
-    return float((find_rows(read_pattern(xy_m, block), block).row != NO_ROW).mean())
+def field_beside(trees: Centres, scene: Scene, valid: np.ndarray, stride: int, labelled: np.ndarray) -> Field | None:
+    """None where the trees are plainly the crop.
+
+    valid: of every `stride`-th pixel. labelled: the scouts' points, in the CRS of `scene`.
+    """
+    if not len(trees):
+        return None
+    has_tree, step_m = np.zeros(valid.shape, bool), stride * scene.grid.mean_pixel_size_m
+    has_tree[(trees.rows // stride).astype(int), (trees.cols // stride).astype(int)] = True
+    radius = np.median(trees.radii_m) / step_m
+    radii = _steps_from(has_tree) / radius
+    is_open = _wide_pieces(valid, radii, _LEAST_FIELD_M2 / step_m**2)
+    if not is_open.any():
+        return None
+    is_field = valid & (_steps_from(is_open) <= (_CLEAR_RADII - _HIDDEN_RADII) * radius)
+    to_world = scene.grid.transform @ Affine.scale(stride)
+    share = float(np.average(is_field, weights=_steps_from(np.pad(~valid, 1, constant_values=True))[1:-1, 1:-1]))
+
+    cols, rows = ~to_world @ shapely.get_coordinates(labelled).T
+    is_flown = (rows >= 0) & (rows < valid.shape[0]) & (cols >= 0) & (cols < valid.shape[1])
+    places = rows[is_flown].astype(int), cols[is_flown].astype(int)
+    in_field, at_trees = is_open[places].sum(), (valid & ~is_field)[places].sum()
+    if in_field >= max(_FEWEST_LABELS, at_trees):
+        return Field(_outline(is_field, to_world), share, is_crop=True, is_sure=True, is_labelled=True)
+    if share < _SOME or at_trees >= _FEWEST_LABELS:
+        return None
+
+    is_sown = shows_drill_lines(scene, is_open, stride)
+    is_green = share > 0.5 and _leaf_share(scene, is_open, stride) > _LEAST_LEAF_SHARE
+    are_scattered = (radii < _HIDDEN_RADII)[valid & (radii <= _CLEAR_RADII)].mean() < _LEAST_WOODED_SHARE
+    needed = _BESIDE_ORCHARD if are_scattered else _share_needed(trees, scene.grid.mean_pixel_size_m)
+    if needed == _BESIDE_ORCHARD and not (is_sown or is_green):
+        # An orchard or a parkland has rough ground around it.
+        return None
+    is_crop = (is_sown and share > needed) or (is_green and needed < _BESIDE_ORCHARD)
+    return Field(_outline(is_field, to_world), share, is_crop, is_sown and needed == _BESIDE_WOOD and share > 0.5)
+
+
+def _steps_from(places: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform((~places).view(np.uint8), cv2.DIST_L2, 5)
+
+
+def _wide_pieces(valid: np.ndarray, radii: np.ndarray, least_size: float) -> np.ndarray:
+    """Of the open ground. `radii` is the distance from the nearest tree."""
+    is_open = valid & (radii > _CLEAR_RADII)
+    count, pieces = cv2.connectedComponents(is_open.view(np.uint8), connectivity=4)
+    sizes, cores = (np.bincount(pieces[part], minlength=count) for part in (is_open, radii > _LEAST_FIELD_RADII))
+    return ((sizes > max(least_size, _LEAST_PIECE_SHARE * is_open.sum())) & (cores > sizes / 2))[pieces]
+
+
+def _outline(is_field: np.ndarray, to_world: Affine) -> shapely.Geometry:
+    shapes = rasterio.features.shapes(is_field.view(np.uint8), is_field)
+    field = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in shapes]).simplify(1).buffer(0)
+    return moved_shapes(field, to_world)
+
+
+def _leaf_share(scene: Scene, is_open: np.ndarray, stride: int) -> float:
+    leaves = find_leaves(read_reduced(scene, Window(0, 0, *is_open.shape), None, stride), scene.bands)
+    return float(leaves.is_leaf[is_open].mean())
+
+
+def _share_needed(trees: Centres, pixel_m: float) -> float:
+    """The more plainly the trees were planted, the more a field must fill. A few trees show no pattern either way."""
+    if len(trees) <= 3 * NEIGHBOURS:
+        return _BESIDE_ORCHARD
+    xy_m, block = np.column_stack([trees.cols, -trees.rows]) * pixel_m, np.zeros(len(trees), int)
+    rows = find_rows(read_pattern(xy_m, block), block)
+    if rows.is_straight.mean() > 0.5:
+        return _BESIDE_ORCHARD
+    return _BESIDE_PLANTATION if (rows.row != NO_ROW).mean() > 0.5 else _BESIDE_WOOD
