@@ -29,6 +29,12 @@ class Window:
     height: int
     width: int
 
+    @classmethod
+    def around(cls, bounds: ArrayLike) -> Window:
+        """The pixels under a shape's bounds, with x = col and y = row."""
+        left, top, right, bottom = np.floor(bounds).astype(int).tolist()
+        return cls(top, left, bottom + 1 - top, right + 1 - left)
+
     @property
     def row_stop(self) -> int:
         return self.row + self.height

@@ -62,7 +62,7 @@ def measure_area_tile(job: AreaJob, areas: TileAreas) -> None:
     if job.crowns.has(areas.tile) and job.masks.has(areas.tile):
         return
     count = len(areas.shapes)
-    window = _window_around(areas.shapes).intersection(job.working.grid.window)
+    window = Window.around(shapely.total_bounds(areas.shapes)).intersection(job.working.grid.window)
     if job.alleys is None:
         canopy, is_dry = find_canopy(job.working, window, job.dry_leaves)
     else:
@@ -115,11 +115,6 @@ def _canopy_heights_m(heights_m: np.ndarray, labels: np.ndarray, is_leaf: np.nda
         for chosen, share in ((is_leaf & (labels > 0), 0.9), (~is_leaf & (labels > 0), 0.25))
     )
     return np.maximum(top_m - ground_m, 0).to_numpy(np.float32)
-
-
-def _window_around(shapes: np.ndarray) -> Window:
-    left, top, right, bottom = np.floor(shapely.total_bounds(shapes)).astype(int).tolist()
-    return Window(top, left, bottom + 1 - top, right + 1 - left)
 
 
 def _rasterised(shapes: np.ndarray, window: Window) -> np.ndarray:

@@ -28,6 +28,7 @@ from survey.plants.areas.canopy import Alleys
 from survey.plants.areas.cells import LEAST_COVER, Lattice, cell_size_for, looks_ripe, with_dead_patches
 from survey.plants.areas.dry_leaves import DryLeaves
 from survey.plants.areas.first_look import CanopySample
+from survey.plants.areas.straw import with_straw
 from survey.scene.open import Flight
 
 _PIXELS_ACROSS = 50
@@ -139,6 +140,8 @@ def measure_plots(
     ground = read_ground(flight, plots.outlines, size_m / _PIXELS_ACROSS, runner, scratch)
     inner = _inside_margin(shapes, grid)
     job = _job(flight, ground, None, None, scratch)
+    if job.dry_leaves is not None:
+        job = replace(job, dry_leaves=with_straw(job.dry_leaves, job.working, shapes))
     measured = _measure(job, inner, None, settings, runner)
     with runner.stage("table"):
         kept = measured.has_spectrum

@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
+import shapely
 
 from survey.core.bands import RGB
 from survey.core.grid import Window
@@ -13,6 +14,7 @@ from survey.plants.areas.choose import why_cells
 from survey.plants.areas.dry_leaves import DryLeaves
 from survey.plants.areas.first_look import CanopySample
 from survey.plants.areas.leaves import find_leaves
+from survey.plants.areas.straw import with_straw
 from survey.plants.detection.plan import plan_plants
 from survey.scene.base import Patch
 from survey.scene.open import open_flight
@@ -60,6 +62,29 @@ def test_dry_leaves_are_told_from_the_flights_own_soil(tmp_path, soil, other, is
     canopy, dry = find_canopy(scene, scene.grid.window, DryLeaves.of(scene))
     assert canopy.is_leaf[::40, 0].tolist() == [False, is_dry, True]
     assert dry[::40, 0].tolist() == [False, is_dry, False]
+
+
+@pytest.mark.parametrize(
+    ("soil", "inside", "is_crop"),
+    [
+        ((110, 95, 85), (190, 183, 170), True),
+        ((170, 160, 150), (175, 155, 118), True),
+        ((110, 95, 85), (220, 222, 225), False),
+        ((190, 183, 170), (190, 183, 170), False),
+        ((0, 0, 1), (180, 150, 115), False),
+    ],
+    ids=["bleached", "tan", "plastic", "residue everywhere", "no soil shows"],
+)
+def test_straw_in_plots_is_told_from_the_soil_between_them(tmp_path, soil, inside, is_crop):
+    picture = np.tile(np.reshape(soil, (3, 1, 1)), (120, 200))
+    picture[:, 20:100, 20:60], picture[:, 20:100, 80:120] = np.reshape([inside, (70, 120, 50)], (2, 3, 1, 1))
+    place = rasterio.Affine(0.05, 0, 7e5, 0, -0.05, 3e5)
+    with rasterio.open(tmp_path / "trial.tif", "w", "GTiff", 200, 120, 3, "EPSG:32647", place, "uint8") as file:
+        file.write(picture.astype(np.uint8))
+    scene = open_flight(tmp_path / "trial.tif", Settings(), Notes()).scene
+    plots = np.array([shapely.box(*place @ (west, 20), *place @ (west + 40, 100)) for west in (20, 80, 140)])
+    canopy, _ = find_canopy(scene, scene.grid.window, with_straw(DryLeaves.of(scene), scene, plots))
+    assert canopy.is_leaf[60, [40, 100, 160]].tolist() == [is_crop, True, False]
 
 
 def test_near_infrared_tells_dry_leaves_from_yellow_soil(tmp_path):
