@@ -5,6 +5,8 @@ from pathlib import Path
 from survey.core.errors import InputError
 
 MEGABYTE = 1 << 20
+# A few letters can fit several code pages, so those in which Windows never saves are ruled out.
+_NOT_FROM_WINDOWS = frozenset({"koi8-u", "ibm866", "euc-jp", *(f"iso-8859-{part}" for part in (2, 4, 5, 6, 7, 8, 13))})
 
 
 def require_file(path: Path, limit_mb: int | None = None) -> None:
@@ -30,9 +32,7 @@ def decoded(content: bytes, path: Path) -> str:
     """The same, of bytes that came from `path`."""
     from turbohtml.detect import Detection, detect
 
-    # A few letters can fit several code pages. Such cases lean to Windows-1252, and never to KOI8, which Windows lacks.
-    hints = Detection(tld="fr", excluded=frozenset({"koi8-u"}))
-    text = content.decode(detect(content, hints).codec or "utf-8")
+    text = content.decode(detect(content, Detection(excluded=_NOT_FROM_WINDOWS)).codec or "utf-8")
     if "\0" in text:
         raise InputError(path, "it is not a text file", "Save it as plain UTF-8 text (from a spreadsheet: CSV UTF-8).")
     return text.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n").replace("\r", "\n")

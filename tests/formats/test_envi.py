@@ -53,6 +53,10 @@ SAME = {
     "brace on the next line": {"edit": lambda text: text.replace("= {", "=\n{")},
     "byte-order mark, blank line, CRLF": {"edit": lambda text: "\ufeff\r\n" + text.replace("\n", "\r\n")},
     "latin-1": {"edit": lambda text: (text + "description = {at 25 °C, a = b}").encode("latin-1")},
+    "micrometres in Windows text": {
+        "wavelength": braces([centre / 1000 for centre in FIVE_NM]),
+        "edit": lambda text: (text + "wavelength units = µm").encode("cp1252"),
+    },
     "capitals and tabs": {"edit": lambda text: text.upper().replace(" = ", "\t=\t")},
     "repeated key": {"edit": lambda text: text.replace("ENVI\n", "ENVI\nsamples = 3\n;bands = 9\n")},
     "latitude band": {"map_info": "{UTM, 1.5, 1.5, 700000.05, 329999.95, 0.1, 0.1, 47, N, units  meters}"},

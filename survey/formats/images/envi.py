@@ -23,7 +23,7 @@ INTERLEAVES = ("bil", "bip", "bsq")
 DATA_SUFFIXES = (".raw", ".dat", ".img", ".bil", ".bip", ".bsq", ".bin", ".hyspex", ".cue", ".cal", ".envi", ".flt")
 
 _DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
-_NANOMETRES_PER_UNIT = {"nm": 1.0, "nanom": 1.0, "um": 1e3, "µm": 1e3, "μm": 1e3, "micro": 1e3, "angst": 0.1}
+_NANOMETRES_PER_UNIT = {"nm": 1.0, "nanom": 1.0, "um": 1e3, "micro": 1e3, "angst": 0.1}
 _BAND_KEYS = ("wavelength", "fwhm", "bbl", "band names", "default bands", "data ")
 _DATE_KEYS = ("acquisition date", "acquisition time", "timestamp", "date")
 
@@ -83,7 +83,8 @@ def to_nanometres(values: Sequence[float], unit: str) -> tuple[float, ...] | Non
     """Wavelengths in nanometres, or None if they cannot be those of light. Values below 100 are micrometres."""
     unit = unit.strip().lower()
     factor = _NANOMETRES_PER_UNIT.get(unit[:5])
-    if factor is None and unit not in ("", "unknown", "<unspecified>"):
+    # The µ of µm comes in many encodings.
+    if factor is None and unit.isascii() and unit not in ("", "unknown", "<unspecified>"):
         return None
     if factor != 0.1:
         factor = 1e3 if max(values) < 100 else 1.0
