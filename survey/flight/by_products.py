@@ -17,6 +17,8 @@ DERIVED_WORDS = {
     *("ndvi", "gndvi", "bndvi", "endvi", "ndre", "ndwi", "lci", "osavi", "savi", "msavi", "evi", "vari", "tgi", "gli"),
     *("mcari", "sipi", "exg", "ngrdi", "zonation", "dtm", "hillshade", "igm", "glt"),
 }
+# These may follow an index's name.
+_STYLES = {"local", "index", "map", "color", "colour", "colored", "coloured", "colorized", "colormap", "rendered"}
 _DERIVED_FOLDERS = {"indices", "index_map", "flir", "odm_report", "1_initial", "2_densification"}
 _COPY_SUFFIXES = (*PICTURE_SUFFIXES, ".mbtiles", ".gpkg", ".jp2")
 # Paths within the flight, in lower case. These would pass for a mosaic or for heights, and are never either.
@@ -56,7 +58,7 @@ def without_by_products(folder: Path, images: Sequence[Path], are_heights: bool 
 
 def is_derived(path: Path, folder: Path) -> bool:
     """An index map, a terrain model or the like. The word must end the name: `ndvi_trial.tif` may be imagery."""
-    named = [word for word in words(path.name.partition(".")[0]) if not word.isdigit() and word != "local"]
+    named = [word for word in words(path.name.partition(".")[0]) if not (word.isdigit() or word in _STYLES)]
     folders = path.relative_to(folder).parts[:-1] if path.is_relative_to(folder) else ()
     return not _DERIVED_FOLDERS.isdisjoint(map(str.lower, folders)) or not DERIVED_WORDS.isdisjoint(named[-1:])
 

@@ -21,7 +21,8 @@ from survey.formats.numbers import numbers
 
 MAX_WAVELENGTHS = 12
 LINES_A_READING = 8
-_BROADBAND = re.compile(r"irradiance|downwelling|(?<!f)light|lux|intensity|value")
+# The surest headings come first.
+_BROADBAND = ("irradiance", "downwelling", "lux", "intensity", "(?<!f)light", "value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ def _from_table(path: Path, captures: Sequence[Navigation]) -> list[Daylight]:
     from survey.formats.tables import read_table
 
     table = read_table(path, {"time", "file", "irradiance"}, ALIASES)
-    columns = spectral_columns(table, [name for name in table if _BROADBAND.search(name)])
+    columns = spectral_columns(table, [name for word in _BROADBAND for name in table if re.search(word, name)])
     if not columns or not {"time", "file"} & set(table) or table.empty:
         remedy = "Give `time_s` (or `file`), and `irradiance` or a column for each wavelength."
         raise InputError(path, "it lacks the columns of a downwelling log", remedy)

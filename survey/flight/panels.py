@@ -57,7 +57,8 @@ def read_panels(path: Path, crs: str) -> list[Panel]:
 def spectral_columns(names: Iterable[str], broadband: Sequence[str]) -> dict[float, str]:
     """The columns such as `560` or `r_560nm` by rising wavelength, or else the first `broadband` one."""
     columns = {wavelength_nm: name for name in names if (wavelength_nm := wavelength_in_name(name))}
-    # A lone number at the end of a heading may be a year, as in `cert_2019`.
+    # A number at the end of a heading may be a year, as in `cert_2019`. A lone one may be anything.
+    columns = {nm: name for nm, name in columns.items() if not 1990 < nm < 2060 or wavelength_columns([name])}
     if len(columns) == 1 and not wavelength_columns(columns.values()):
         columns = {}
     return dict(sorted(columns.items()) or enumerate(broadband[:1]))

@@ -33,9 +33,10 @@ _WITH_MARK = {
 }
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _FOR_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
-_PART = r"\d+(?:[.,]\d+)?"
+# Minutes and seconds have two digits at most, so `700 010` is a number of metres.
+_PART = r"\d\d?(?:[.,]\d+)?"
 _ANGLE = re.compile(
-    rf"(?P<before>[NSEW-])?\s*(?P<degrees>{_PART})"
+    rf"(?P<before>[NSEW-])?\s*(?P<degrees>\d*{_PART})"
     rf"(?:[°º:\s]+(?P<minutes>{_PART})(?:['\u2032\u2019:\s]+(?P<seconds>{_PART}))?)?"
     r"[°º'\"\u2032\u2033\u2019\u201d\s]*(?P<after>[NSEW])?"
 )

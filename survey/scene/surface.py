@@ -28,6 +28,8 @@ _UNITS = {
     "metres": ("m|met(er|re)s?", 1.0),
     "feet": ("ft|foot|feet", 0.3048),
     "US survey feet": ("ftus|usft", 1200 / 3937),
+    "inches": ("inch(es)?", 0.0254),
+    "decimetres": ("dm|decimet(er|re)s?", 0.1),
     "centimetres": ("cm|centimet(er|re)s?", 0.01),
     "millimetres": ("mm|millimet(er|re)s?", 0.001),
 }
@@ -51,7 +53,8 @@ def height_unit(image: Image) -> str:
     GDAL gives the unit of a vertical CRS as the band's.
     """
     stated = words(stated_unit(image.fields, image.bands[image.value_bands[0]].unit))
-    for said in (stated, words(image.path.stem)[-1:], words(CRS.from_user_input(image.crs).linear_units)):
+    named = [word for word in words(image.path.stem) if not word.isdigit()]
+    for said in (stated, named[-1:], words(CRS.from_user_input(image.crs).linear_units)):
         for unit, (spellings, _) in _UNITS.items():
             if any(re.fullmatch(spellings, word) for word in said):
                 return "US survey feet" if unit == "feet" and "us" in said else unit

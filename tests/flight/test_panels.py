@@ -7,6 +7,8 @@ from survey.flight.panels import spectral_columns
     ("names", "used"),
     [
         (["cert_2019", "reflectance"], ["reflectance"]),
+        (["cal2020", "cert_2025", "reflectance"], ["reflectance"]),
+        (["blue_475", "nir_842", "cert_2019", "r_2020"], ["blue_475", "nir_842", "r_2020"]),
         (["r_560nm", "reflectance"], ["r_560nm"]),
         (["band_842", "band_560", "reflectance"], ["band_560", "band_842"]),
     ],

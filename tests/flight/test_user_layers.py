@@ -72,6 +72,11 @@ def test_an_outline_around_blocks_keeps_only_the_ground_between_them(tmp_path, o
     assert "`Farm` lies around" in said and "`Division` lies around other polygons, and is left out" in said
 
 
+def test_an_accent_is_the_same_however_it_is_stored(tmp_path):
+    layer = layer_of([box(0, 0, 100, 100), box(100, 0, 300, 100)], name=["Côte", "Co\N{COMBINING CIRCUMFLEX ACCENT}te"])
+    assert areas_of(save_layer(layer, tmp_path / "a.csv"))[0] == {"Côte": 30_000}
+
+
 def test_shared_ground_goes_to_the_first_block(tmp_path):
     layer = layer_of([box(0, 0, 200, 100), box(180, 0, 280, 100), box(0, 0, 200, 100)], name=list("ABC"))
     areas, said = areas_of(save_layer(layer, tmp_path / "a.gpkg"))

@@ -67,7 +67,8 @@ def test_tile_pyramids_do_not_count_towards_the_file_limit(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("names", "band_count"), [(["field_ndvi.tif"], 3), (["NDVI.data.tif", "NDRE.data.tif", "LCI.data.tif"], 1)]
+    ("names", "band_count"),
+    [(["field_ndvi.tif"], 3), (["ndre_map_colored.tif"], 3), (["NDVI.data.tif", "NDRE.data.tif", "LCI.data.tif"], 1)],
 )
 def test_index_maps_alone_are_refused(tmp_path, names, band_count):
     for name in names:

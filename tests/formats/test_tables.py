@@ -99,6 +99,13 @@ def test_one_word_is_enough_to_read_a_file_as_windows_saves_it(tmp_path, code_pa
             assert read_text(path, 1) == text
 
 
+def test_a_coordinate_with_a_space_between_thousands_is_no_angle(tmp_path):
+    (path := tmp_path / "a.csv").write_text("lon;lat\n700 010,5;9 030 020\n100 30,6;3 45 00 S\n")
+    table = read_table(path, {"lon", "lat"})
+    np.testing.assert_allclose(numbers(table, "lon", path), [700_010.5, 100.51])
+    np.testing.assert_allclose(numbers(table, "lat", path), [9_030_020, -3.75])
+
+
 def test_one_text_as_a_number():
     values = {"1.5": 1.5, " -2e3 ": -2000, "0,5": 0.5, "1.234": 1.234, "1 234,5": 1234.5, "1,234.5": 1234.5}
     assert {text: number(text) for text in values} == values

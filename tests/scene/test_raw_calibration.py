@@ -149,6 +149,7 @@ def test_each_strip_takes_its_own_references(tmp_path, white_name):
         "time_s,irradiance\n0,800\n10,800\n20,400\n30,400",
         "file,500,800\na,2,8\nb,1,4",
         "file,flight,sensor_2024,irradiance\na,1,7,800\nb,1,7,400",
+        "file,light_sensor_id,cal_2023,cal_2024,irradiance_w_m2\na,1,7,7,800\nb,1,7,7,400",
     ],
 )
 def test_a_downwelling_log_takes_out_a_change_of_light(tmp_path, log):

@@ -157,6 +157,9 @@ FEET = heights_m() / 0.3048
 UNIT_IN_SIDECAR = '<PAMDataset><PAMRasterBand band="1"><UnitType>ft</UnitType></PAMRasterBand></PAMDataset>'
 SURFACES = {
     "name": lambda folder: write_tiff(folder / "dsm_ft.tif", FEET),
+    "name before a date": lambda folder: write_tiff(folder / "DSM_feet_2027-01-04.tif", FEET),
+    "decimetres": lambda folder: tag_bands(write_tiff(folder / "dsm.tif", heights_m() * 10), units="decimetre"),
+    "inches": lambda folder: tag_bands(write_tiff(folder / "dsm.tif", FEET * 12), units="inch"),
     "tag": lambda folder: tag_bands(write_tiff(folder / "dsm.tif", FEET), units="usft"),
     "sidecar": lambda folder: (
         write_tiff(folder / "dsm.tif", FEET).with_suffix(".tif.aux.xml").write_text(UNIT_IN_SIDECAR)

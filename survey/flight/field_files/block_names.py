@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ def plot_naming(texts: pd.DataFrame) -> list[str]:
 
 def names_from(texts: pd.DataFrame, columns: list[str]) -> list[str]:
     """A polygon without a name is known by its place in the file."""
-    names = ["-".join(filter(None, parts)) for parts in texts[columns].to_numpy()]
+    # A Mac may store an accent apart from its letter.
+    names = [unicodedata.normalize("NFC", "-".join(filter(None, parts))) for parts in texts[columns].to_numpy()]
     prefix = "unnamed " if any(names) else ""
     return [name or f"{prefix}{number}" for number, name in enumerate(names, 1)]
 

@@ -126,7 +126,7 @@ def _is_by_eye(table: pd.DataFrame) -> pd.Series:
 
 def _described(table: pd.DataFrame, places: list[str], path: Path) -> pd.DataFrame:
     def text(name: str) -> pd.Series:
-        return pd.Series(table.get(name, ""), table.index, str)
+        return pd.Series(table.get(name, ""), table.index, str).str.normalize("NFC")
 
     accuracy_m = numbers(table, "accuracy_m", path) if "accuracy_m" in table else np.nan
     if np.any(accuracy_m < 0):
