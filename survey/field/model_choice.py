@@ -1,5 +1,6 @@
 """Which model maps a flight: the one given, a new one, or the field's last. The newest labels judge them all."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from survey.models.fit import fit_set, needs_only_means
 from survey.models.model import Model
 from survey.models.recipes.neighbours import NAME as NEIGHBOURS
 from survey.models.severity.model import SeverityModel
+from survey.models.target import MIN_CLASS_SIZE
 from survey.models.training_set import Effort, TrainingSet
 from survey.models.validation.metrics import auc
 from survey.networks.graph import Graph
@@ -59,8 +61,10 @@ def choose_model(
 ) -> ModelChoice:
     """Labels refine a shipped model that is given, and leave any other given model as it is."""
     judge = Judge(labels.flight, labels.sources.previous, labels)
-    choice = _last_model(last, judge, labels) if given is None else _given_model(given, judge)
-    is_settled = choice.mapping is not None and given is None and not labels.has_new
+    choice = _last_model(last, judge, labels) if starting_model(last, given) is last else ModelChoice()
+    if given is not None and choice.mapping is None:
+        choice = _given_model(given, judge)
+    is_settled = choice.is_last and not labels.has_new
     is_epidemic = choice.mapping is not None and choice.mapping.is_epidemic
     if learns_from_labels(given) and not (labels.shortfall or is_settled or is_epidemic):
         choice = _after_training(choice, judge, labels, settings)
@@ -70,6 +74,18 @@ def choose_model(
     if name := mapping.model.description.name:
         choice = replace(choice, reasons=(*choice.reasons, _SHIPPED.format(name)))
     return choice.because(_EPIDEMIC) if mapping.is_epidemic else choice
+
+
+def starting_model(last: KeptModel | None, given: KeptModel | None) -> KeptModel | None:
+    """A shipped model yields to a last one that was refined from it. To refine it afresh would shift the count."""
+    if last is None or given is None:
+        return given or last
+    # What is wrong with a model is told when it is chosen.
+    with suppress(InputError):
+        prior = Model.of(last.model).graphs.get("prior")
+        if prior is not None and prior.onnx_bytes == Model.of(given.model).graphs["classifier"].onnx_bytes:
+            return last
+    return given
 
 
 def learns_from_labels(given: KeptModel | None) -> bool:
@@ -119,6 +135,8 @@ def _harmless_disease(model: Model, labels: FieldLabels) -> str | None:
 def _after_training(last: ModelChoice, judge: Judge, labels: FieldLabels, settings: Settings) -> ModelChoice:
     means_only = needs_only_means(settings.recipe)
     rows, dataset = labels.training_rows(means_only=means_only), labels.dataset(means_only=means_only)
+    if words.is_healthy(rows["class"], labels.settings).sum() < MIN_CLASS_SIZE:
+        return last.because(f"Too few plants are healthy to train a model: a class needs {MIN_CLASS_SIZE}.")
     effort = Effort(quick=True, competing=settings.recipe == "auto", classifier=settings.classifier)
     data = TrainingSet(dataset, labels.settings, effort, Notes(), _prior(last, judge, settings))
     model, held_out = fit_set(data, settings.recipe)
@@ -128,10 +146,15 @@ def _after_training(last: ModelChoice, judge: Judge, labels: FieldLabels, settin
             f"(AUC {model.validation['scores']['auc']['value']:.2f} on ground that it had not seen), so it maps "
             "nothing. Check the labels, or label more plants; this camera may not see the disease."
         )
+    rows = rows.iloc[data.rows]
+    by_last = _last_probability(rows, last.mapping, judge)
+    is_newest = rows.index.isin(np.flatnonzero(labels.is_new)) & np.isfinite(by_last)
+    by_last, is_sick = by_last[is_newest], data.classes.disease_mask[data.targets[is_newest]]
     try:
         mapping = judge.apply(model, MODEL_NAME)
-        if last.mapping is not None and last.mapping.model.description.name and data.prior is not None:
-            mapping = _with_pooled_count(mapping, last.mapping, judge, labels)
+        if last.mapping is not None and data.prior is not None and is_newest.any():
+            _, shift, _ = plausible_shifts(by_last, is_sick)
+            mapping = _with_pooled_count(mapping, last.mapping, shift, rows["plant"][is_newest].to_numpy(), judge)
         cause = mapping.objection
     except InputError as error:
         cause = error.cause.rstrip(".")
@@ -146,27 +169,21 @@ def _after_training(last: ModelChoice, judge: Judge, labels: FieldLabels, settin
         return new
     if name := last.mapping.model.description.name:
         return new.because(f"The field's own labels {'replace' if data.prior is None else 'refine'} {name}.")
-    rows = rows.iloc[data.rows]
-    probabilities = data.classes.disease_probability(held_out), _last_probability(rows, last.mapping, judge)
-    is_newest = rows.index.isin(np.flatnonzero(labels.is_new)) & np.isfinite(probabilities[1])
-    is_sick = data.classes.disease_mask[data.targets]
-    return _better(new, last, is_sick[is_newest], *(one[is_newest] for one in probabilities))
+    return _better(new, last, is_sick, data.classes.disease_probability(held_out)[is_newest], by_last)
 
 
-def _with_pooled_count(refined: Mapping, shipped: Mapping, judge: Judge, labels: FieldLabels) -> Mapping:
+def _with_pooled_count(refined: Mapping, last: Mapping, shift: float, labelled: np.ndarray, judge: Judge) -> Mapping:
     """The refined model, expecting the geometric mean of two counts that err in different ways.
 
-    Its own rests on a few random stops, so luck moves it. The shipped model's, shifted to fit all of today's labels,
-    is steady, but misses the kinds of case that it never saw.
+    Its own rests on a few random stops, so luck moves it. The last model's, with the `shift` that fits all the newest
+    labels, is steady, but misses the kinds of case that it never saw.
     """
-    plants, is_sick = labels.of_today()
     is_left = ~refined.verdicts.table["unfamiliar"].to_numpy(bool)
-    is_left[plants] = False
-    if not (len(plants) and is_left.any()) or refined.doubt or refined.is_epidemic or shipped.doubt:
+    is_left[labelled[labelled >= 0]] = False
+    if not is_left.any() or refined.doubt or refined.is_epidemic or last.doubt:
         return refined
-    own, steady = refined.verdicts.probability[is_left], shipped.verdicts.probability
-    _, shift, _ = plausible_shifts(steady[plants], is_sick)
-    count = np.sqrt(own.sum() * shifted(steady[is_left], shift).sum())
+    own, steady = refined.verdicts.probability[is_left], last.verdicts.probability[is_left]
+    count = np.sqrt(own.sum() * shifted(steady, shift).sum())
     return judge.apply(refined.model.with_odds_shifted(shift_for_count(own, count)), MODEL_NAME)
 
 
@@ -180,8 +197,10 @@ def _prior(last: ModelChoice, judge: Judge, settings: Settings) -> Graph | None:
     return model.graphs.get("prior" if model.description.name is None else "classifier")
 
 
-def _last_probability(rows: pd.DataFrame, last: Mapping, judge: Judge) -> np.ndarray:
+def _last_probability(rows: pd.DataFrame, last: Mapping | None, judge: Judge) -> np.ndarray:
     """What the last model gave each labelled plant on the label's own flight, or NaN."""
+    if last is None:
+        return np.full(len(rows), np.nan)
     probability = np.append(last.verdicts.probability, np.nan)[rows["plant"]]
     then = pd.Series(np.nan, rows.index)
     if (previous := judge.previous) is not None:

@@ -30,7 +30,7 @@ from survey.field.inheritance import FieldSources
 from survey.field.judging import earlier_probability, last_healthy
 from survey.field.labels.current import current_classes, is_confirmed_by_eye, overruled
 from survey.field.labels.field_labels import FieldLabels, gather_labels
-from survey.field.model_choice import ModelChoice, choose_model, learns_from_labels
+from survey.field.model_choice import ModelChoice, choose_model, learns_from_labels, starting_model
 from survey.field.review.cards import plan_review
 from survey.field.review.earlier import earlier_picture
 from survey.field.scouting import choose_stops, walking_list
@@ -133,7 +133,7 @@ def update_field(
         walking_lists=labels.walking_lists_with(stops),
         former_ids=recognised.former_ids,
         corrections=corrector.table,
-        models=_models_to_keep(choice.kept, inputs.model or last, models),
+        models=_models_to_keep(choice.kept, starting_model(last, inputs.model), models),
         boundary=inputs.boundary,
         healthy_before=last_healthy(inputs.previous, facts) if choice.may_be_epidemic else None,
         earlier_picture=earlier,
@@ -181,7 +181,7 @@ def _odds_shifts(choice: ModelChoice, labels: FieldLabels) -> tuple[float, float
 def _models_to_keep(
     chosen: KeptModel | None, start: KeptModel | None, inherited: list[KeptModel]
 ) -> tuple[KeptModel, ...]:
-    """The chosen one, and those of the field's other cameras. `start` is the given model, or else the last."""
+    """The chosen one, and those of the field's other cameras. `start` is the `starting_model`."""
     others = [kept for kept in inherited if chosen is None or kept.sensor != chosen.sensor]
     # A rerun trains again, and must start from the model that was given for this flight.
     if chosen and start and chosen.flight == start.flight and chosen.is_trained and not start.is_trained:

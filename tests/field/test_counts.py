@@ -8,6 +8,7 @@ import pytest
 from field_tables import APRIL, MARCH, as_flight, update
 from lattices import two_flights
 from scipy.special import expit
+from sklearn.metrics import average_precision_score
 
 from survey.field.store import CARRIED_MODEL_NAME, KeptModel
 from survey.field.totals.level import plausible_shifts
@@ -77,6 +78,42 @@ def test_unlucky_random_stops_move_a_refined_count_far_less_than_their_own_estim
     by_visits = survey.counts["scouted_incidence"]["estimate"] * len(is_sick)
     assert survey.is_trained and is_sick.sum() < expected(survey) < 0.7 * by_visits
     assert state.models[0].model is survey.model
+
+
+def test_naming_the_shipped_model_again_leaves_an_unchanged_field_as_it_was(shipped):
+    flight, is_sick = field_of()
+    state, first = update(flight, sheet_of(update(flight, model=shipped)[1], is_sick), model=shipped)
+    _, second = update(field_of(date=APRIL)[0], model=shipped, previous=state)
+    assert first.is_trained and not second.is_trained
+    assert second.plants["model_probability"].to_numpy() == pytest.approx(first.plants["model_probability"], abs=1e-4)
+
+
+def test_refining_with_one_sheet_keeps_the_shipped_ranking(shipped):
+    flight, is_sick = field_of()
+    _, blind = update(flight, model=shipped)
+    _, refined = update(flight, sheet_of(blind, is_sick), model=shipped)
+    before, after = (average_precision_score(is_sick, one.plants["model_probability"]) for one in (blind, refined))
+    assert refined.is_trained and after > before - 0.02
+
+
+@pytest.mark.parametrize(("healthy_count", "is_trained"), [(4, False), (5, True), (7, True)])
+def test_one_sheet_gives_a_model_where_most_of_its_random_stops_are_sick(healthy_count, is_trained):
+    flight, is_sick = field_of(marked_from=0)
+    sheet = sheet_of(update(flight)[1], is_sick)
+    sheet = sheet.drop(sheet.index[sheet["label"] == "healthy"][healthy_count:])
+    assert (sheet["label"] == "healthy").sum() == healthy_count
+    _, survey = update(flight, sheet)
+    assert survey.is_trained == is_trained
+    if is_trained:
+        assert ((survey.plants["disease_probability"] > 0.5) == is_sick).mean() > 0.75
+        assert survey.model.validation["samples"] == len(sheet)
+
+
+def test_a_field_with_no_healthy_plants_to_spare_is_told_so():
+    flight, _ = field_of()
+    sheet = labels_of(update(flight)[1], np.arange(len(flight.units)) >= 6).assign(reason="random")
+    _, survey = update(flight, sheet)
+    assert not survey.is_trained and "Too few plants are healthy" in " ".join(survey.notes.texts)
 
 
 def test_many_labels_give_the_shift_that_made_them():

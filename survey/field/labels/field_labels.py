@@ -18,7 +18,7 @@ from survey.field.identity.history import Recognised
 from survey.field.inheritance import FieldSources
 from survey.field.labels import review, words
 from survey.field.labels.collect import LabelCollector
-from survey.field.labels.skipped_stops import with_stand_ins
+from survey.field.labels.stand_ins import with_stand_ins
 from survey.field.labels.standings import measured_standings
 from survey.field.labels.table import Kind, Problem, how_seen, is_used, rows_among
 from survey.field.labels.training import training_dataset, training_rows, with_pixel_source

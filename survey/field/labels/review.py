@@ -10,10 +10,12 @@ from survey.core.settings import LabelSettings
 from survey.core.severity import SEVERITY, is_mostly_scores, plain_numbers, severity_scores
 from survey.field.labels import by_eye, words
 from survey.field.labels.table import TYPED, Kind, Problem, describe, flight_dates, is_used, rows_among
+from survey.field.scouting import RANDOM
 from survey.models.target import MIN_CLASS_SIZE, normalise_label
 
 LOG_NAME = "label_log.csv"
 _EXAMPLES = 8
+_FEWEST_HEALTHY_IN_AN_OUTBREAK = 5
 
 
 def review(labels: pd.DataFrame, settings: LabelSettings) -> pd.DataFrame:
@@ -63,8 +65,17 @@ def without_rare(reviewed: pd.DataFrame, settings: LabelSettings) -> pd.DataFram
     """A plant counts once towards its class, on however many flights it was labelled."""
     used_ids = reviewed["plant_id"].where(is_used(reviewed))
     plant_counts = used_ids.groupby(_meaning(reviewed, settings)).transform("nunique")
-    is_rare = is_used(reviewed) & (plant_counts < MIN_CLASS_SIZE) & reviewed[SEVERITY].isna()
+    is_healthy = words.is_healthy(reviewed["class"], settings)
+    fewest = np.where(is_healthy, fewest_healthy(reviewed[is_used(reviewed)], settings), MIN_CLASS_SIZE)
+    is_rare = is_used(reviewed) & (plant_counts < fewest) & reviewed[SEVERITY].isna()
     return reviewed.assign(problem=reviewed["problem"].mask(is_rare, Problem.RARE))
+
+
+def fewest_healthy(counted: pd.DataFrame, settings: LabelSettings) -> int:
+    """Where most random stops are sick, a whole walking list meets few healthy plants. Stand-ins fill the class."""
+    are_healthy = words.is_healthy(counted.loc[counted["reason"] == RANDOM, "class"], settings)
+    is_outbreak = (~are_healthy).sum() > max(are_healthy.sum(), MIN_CLASS_SIZE)
+    return _FEWEST_HEALTHY_IN_AN_OUTBREAK if is_outbreak else MIN_CLASS_SIZE
 
 
 def plants_by_class(reviewed: pd.DataFrame) -> pd.Series:
@@ -89,11 +100,8 @@ def shortfall(reviewed: pd.DataFrame, settings: LabelSettings) -> str | None:
     healthy = counted.loc[words.is_healthy(counted["class"], settings), "plant_id"].nunique()
     diseases = counted[counted["class"].isin(words.named(settings.disease))].groupby("class")["plant_id"].nunique()
     commonest, diseased = (diseases.idxmax(), diseases.max()) if len(diseases) else ("with one disease", 0)
-    wanted = [
-        f"{MIN_CLASS_SIZE - count} more {name}"
-        for name, count in (("healthy", healthy), (commonest, diseased))
-        if count < MIN_CLASS_SIZE
-    ]
+    counts = ("healthy", healthy, fewest_healthy(counted, settings)), (commonest, diseased, MIN_CLASS_SIZE)
+    wanted = [f"{MIN_CLASS_SIZE - count} more {name}" for name, count, fewest in counts if count < fewest]
     if not wanted:
         return None
     return (

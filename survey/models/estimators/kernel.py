@@ -43,7 +43,6 @@ def kernel_logistic(stands_for: np.ndarray, sign_column: int, has_prior: bool = 
         shares = np.bincount(targets, weights)
         weights *= (shares.max() / shares[targets]) ** 0.4
         evening = np.log(np.bincount(targets, weights)[0] / np.bincount(targets, weights))
-        floor_slopes, floor_offsets = _floor(values, sign_column, targets, weights)
 
         rows = net.head
         net.then("Sub", centre)
@@ -57,6 +56,10 @@ def kernel_logistic(stands_for: np.ndarray, sign_column: int, has_prior: bool = 
             net.add("Gather", point, columns, axis=1)
             parts.append(_add_member(net, points[:, columns], landmarks, targets, weights, values @ prior))
         learnt = net.add("Sum", *parts)
+        # The other model has its own floor, from far more labels.
+        if has_prior:
+            return
+        floor_slopes, floor_offsets = _floor(values, sign_column, targets, weights)
         floor = net.add("Gemm", rows, floor_slopes, floor_offsets + evening)
         net.add("Sub", learnt, floor)
         net.then("Softplus")
