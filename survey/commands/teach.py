@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from survey.commands.options import Options
-from survey.core.errors import InputError
+from survey.core.errors import InputError, how_to_install
 from survey.core.grid import Grid
 from survey.core.notes import Notes
 from survey.core.threads import using_threads
@@ -41,7 +41,7 @@ def teach(
         refuse_inside(out, flight)
         marked = _marked(points, area, opened.scene.grid)
         if importlib.util.find_spec("torch") is None:
-            raise InputError("survey teach", "it needs torch, which is not installed", "Install the `torch` extra.")
+            raise InputError("survey teach", "it needs torch, which is not installed", how_to_install("torch"))
         from survey.plants.teaching.learn import learn_detector
 
         detector, info = learn_detector(opened, marked, settings, progress)

@@ -23,6 +23,10 @@ class OtherFieldError(InputError):
     """An earlier output whose plants are not this flight's."""
 
 
+def how_to_install(extra: str) -> str:
+    return f'Install the `{extra}` extra: in a clone of survey, run `pip install ".[{extra}]"`.'
+
+
 def printable(text: str) -> str:
     """Text that can be written anywhere: a file's name may hold bytes that are not UTF-8."""
     return text.encode(errors="backslashreplace").decode()

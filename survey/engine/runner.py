@@ -17,7 +17,7 @@ from dask.callbacks import Callback
 from dask.task_spec import Task, TaskRef
 from threadpoolctl import threadpool_limits
 
-from survey.core.errors import InputError, SurveyError
+from survey.core.errors import InputError, SurveyError, how_to_install
 from survey.core.memory import give_back_freed_memory
 from survey.core.threads import thread_count, thread_pool, using_cluster, using_threads
 from survey.core.version import __version__
@@ -168,7 +168,7 @@ def _connect(address: str) -> Client:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler", "dask.distributed is not installed", "Install the `cluster` extra.") from None
+        raise InputError("--scheduler", "dask.distributed is not installed", how_to_install("cluster")) from None
     try:
         return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except ValueError as error:
