@@ -6,6 +6,7 @@ from pathlib import Path
 from survey.core.notes import reworded
 from survey.core.shapes import M2_PER_HECTARE
 from survey.field.condition import COUNTED, SMALL
+from survey.field.identity.change import BETTER, GONE, NEW, WORSE
 from survey.field.survey import Survey
 from survey.field.treatment import Prescription
 from survey.outputs.reports.show import Show
@@ -31,6 +32,9 @@ def summary_lines(survey: Survey, out: Path, moved_aside: Sequence[Path]) -> lis
         lines += _disease_lines(survey)
     else:
         lines.append("No plant was found. Check the boundary, if any, or give --crop and --plant-size.")
+    if survey.since is not None and not survey.notes.bars_judging:
+        changes = ", ".join(f"{survey.change_counts[change]:,} {change}" for change in (WORSE, BETTER, NEW, GONE))
+        lines.append(f"Since {survey.since.date or 'the last flight'}: {changes}.")
     lines += [_treatment_line(plan, survey) for plan in survey.prescriptions]
     if any(plan.treated_plants for plan in survey.prescriptions) and not survey.treatment.is_rate_chosen:
         lines.append(
