@@ -87,7 +87,8 @@ def _warn_of_missing_dates(previous: FieldState, facts: FlightFacts, notes: Note
     dates = previous.labels.loc[previous.labels["flight"] != facts.key, "date"]
     if len(dates) and (not facts.date or (dates == "").any()):
         notes.warn(
-            "A flight of this field has no date, so earlier labels may be too old, and do not confirm any plant. "
+            "A flight of this field has no date, so the age of earlier labels is not known. Their cases stay "
+            "confirmed until you label them again, and their healthy plants are judged anew. "
             "Add a line such as `date = 2027-01-14` to each flight's flight.toml, and run them again in order."
         )
 

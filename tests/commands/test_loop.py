@@ -221,14 +221,23 @@ def test_labels_accumulate_and_a_worse_model_is_not_taken(field, run, saved, tmp
     assert 90 <= by_date["2026-03-31"] <= 100
 
 
-def test_a_flight_without_a_date_says_why_its_cases_are_not_confirmed(field, run, tmp_path):
+def test_a_flight_without_a_date_keeps_the_confirmed_cases_but_not_the_healthy_labels(field, run, tmp_path):
     april = shutil.copytree(field.april, tmp_path / "april")
     (april / "flight.toml").unlink()
     undated = record_of(run(april, tmp_path / "undated", "--previous", field.trained))
     dated = record_of(run(field.april, tmp_path / "dated", "--previous", field.trained))
-    assert dated["counts"]["confirmed"] and not undated["counts"]["confirmed"]
+    assert undated["counts"]["confirmed"] == dated["counts"]["confirmed"] > 0
+    plants = plants_of(tmp_path / "undated")
+    assert plants["confirmed"].equals(plants["judged_by"] == "scout")
     assert "has no date" in " ".join(undated["notes"])
     assert "has no date" not in " ".join(dated["notes"])
+
+
+def test_the_summary_says_what_changed(field, survey_command, tmp_path):
+    said = survey_command("run", field.april, "--out", tmp_path, "--previous", field.trained, *FOUND_AS).output
+    change = record_of(tmp_path)["counts"]["change"]
+    assert change["worse"]
+    assert f"Since 2026-03-01: {change['worse']} worse, {change['better']} better" in said
 
 
 def test_a_rerun_changes_nothing_even_onto_its_own_previous(field, run, tmp_path):

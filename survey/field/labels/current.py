@@ -26,8 +26,9 @@ def current_classes(
     is_healthy = words.is_healthy(rows["class"], settings)
     age_days = (pd.Timestamp(facts.date or "NaT") - pd.to_datetime(rows["date"])).dt.days
     limit_days = np.where(is_healthy, min(HEALTHY_DAYS, settings.current_days), settings.current_days)
-    # Without dates, only the labels given for this flight are known to be recent.
-    is_recent = (age_days <= limit_days) | (age_days.isna() & (rows["flight"] == facts.key))
+    # Without dates, only this flight's labels are known to be recent. But a case must not be lost for want of a date.
+    holds_undated = (rows["flight"] == facts.key) | rows["class"].isin(words.named(settings.disease))
+    is_recent = (age_days <= limit_days) | (age_days.isna() & holds_undated)
 
     last_worse = history.iloc[rows["plant"]].astype(str).str.extract(rf".*(\d{{4}}-\d\d-\d\d) {WORSE}")[0]
     has_worsened = pd.to_datetime(last_worse).to_numpy() > flight_dates(rows).to_numpy()
