@@ -123,6 +123,8 @@ def _flights_in(folder: Path, depth: int = MAX_DEPTH) -> list[Path]:
         is_group = len(dates) == len(children) or all(map(settings_file, children))
         # The folders inside a dated or scouted flight are its parts, whatever they look like.
         is_flight = date_in_text(folder.name) or _has_sidecar(folder, ("scouting",))
+        if not is_group and not is_flight and _span_several_days(children):
+            is_group, children = True, [child for child in children if not _is_beside_flights(child)]
         if not is_group and (is_flight or any(map(_is_part_of_a_flight, children))):
             return []
         below = [_flights_in(child, depth - 1) for child in children]
@@ -133,6 +135,17 @@ def _flights_in(folder: Path, depth: int = MAX_DEPTH) -> list[Path]:
     except (OSError, InputError):
         # It will fail as a flight, with its reason, and not stop the others.
         return []
+
+
+def _span_several_days(folders: list[Path]) -> bool:
+    """The lines of one raw flight may cross midnight, and its references may be months old."""
+    dates = [date for folder in folders if not reference_kind(folder) and (date := date_in_text(folder.name))]
+    return bool(dates) and (max(dates) - min(dates)).days > 1
+
+
+def _is_beside_flights(folder: Path) -> bool:
+    """Such as the scouts' `photos`, among a field's dated flights."""
+    return not date_in_text(folder.name) and _is_part_of_a_flight(folder) and not _has_own_mosaic(folder)
 
 
 def _may_hold_flights(folder: Path) -> bool:

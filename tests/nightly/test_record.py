@@ -193,6 +193,8 @@ def test_providers_folders_inherit_settings_and_boundaries_and_are_grouped_in_th
         (["one/odm_orthophoto", "one/odm_dem"], ["one"]),
         (["2026-03-01/north", "2026-03-01/south"], ["2026-03-01"]),
         (["one/export"], ["one"]),
+        (["a/2026-03-01", "a/2026-04-01", "a/2026-04-01 b"], ["a/2026-03-01", "a/2026-04-01", "a/2026-04-01 b"]),
+        (["a/2026-03-01", "a/2026-04-01", "a/test"], ["a/2026-03-01", "a/2026-04-01", "a/test"]),
     ],
 )
 def test_which_folders_are_flights(flown, tmp_path, mosaics, flights):
@@ -200,6 +202,13 @@ def test_which_folders_are_flights(flown, tmp_path, mosaics, flights):
         (tmp_path / "flights" / name).mkdir(parents=True)
         shutil.copy(flown / "c" / "ortho.tif", tmp_path / "flights" / name)
     assert list(night(tmp_path / "flights", tmp_path / "maps", dry_run=True)) == flights
+
+
+def test_a_folder_of_photos_does_not_join_a_fields_flights(flown, tmp_path):
+    root = copy(flown, tmp_path / "flights", a="client/north/2026-03-01", d="client/north/2026-03-17")
+    (root / "client" / "north" / "photos").mkdir()
+    (root / "client" / "north" / "photos" / "IMG_1.jpg").touch()
+    assert list(night(root, tmp_path / "maps", dry_run=True)) == ["client/north/2026-03-01", "client/north/2026-03-17"]
 
 
 def test_a_flight_follows_its_own_folder_rather_than_a_neighbour_that_overlaps(flown, tmp_path):
