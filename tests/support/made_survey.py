@@ -37,7 +37,7 @@ SCORES = {
 }
 
 
-def make_survey(side=20, place=UTM, model=True, vertices=16):
+def make_survey(side=20, place=UTM, model=True):
     """`side` x `side` places in two blocks. The corner at the grid's origin is sick and every 37th plant is missing."""
     crs, transform = place
     grid = Grid(side * SPACING_PX, side * SPACING_PX, transform, crs)
@@ -45,8 +45,8 @@ def make_survey(side=20, place=UTM, model=True, vertices=16):
     places = (np.mgrid[:side, :side].reshape(2, -1)[::-1].T + 0.5) * SPACING_PX
     is_gap = np.arange(len(places)) % 37 == 36
     centres, numbers = places[~is_gap], (places // SPACING_PX + 1).astype(int)
-    angles = np.linspace(0, 2 * np.pi, vertices, endpoint=False)
-    radii = random.uniform(4.2, 5.2, (len(centres), vertices, 1))
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    radii = random.uniform(4.2, 5.2, (len(centres), len(angles), 1))
     crowns = shapely.polygons(centres[:, None] + radii * np.column_stack([np.cos(angles), np.sin(angles)]))
     is_sick = (np.hypot(*centres.T) < 0.35 * grid.width) | (random.random(len(centres)) < 0.03)
     probability = np.where(is_sick, random.uniform(0.6, 1, len(centres)), random.uniform(0, 0.05, len(centres)))
@@ -171,18 +171,14 @@ def write_rasters(rasters, folder):
             raster.write(folder)
 
 
-def write_maps(survey, fronds, folder, part_rows=150):
-    units = survey.units
+def write_all(survey, folder, fronds=0):
+    paint_rasters(survey, folder)
+    units, part_rows = survey.units, 150
     starts = range(0, max(len(units), 1), part_rows)
     unit_parts = (encode_units(UnitRows.of(units, slice(start, start + part_rows)), units.grid) for start in starts)
     frond_parts = (
         encode_fronds(batch.drop(columns="geometry"), Rings.of(batch.geometry.to_numpy()), units.grid)
-        for batch in fronds
+        for batch in frond_batches(survey, fronds)
     )
     write_project_files(survey, write_layers(survey, unit_parts, frond_parts, folder), Backdrops(), folder)
     write_report(folder / "report.html", survey, folder / "true_colour.tif")
-
-
-def write_all(survey, folder, fronds=0):
-    paint_rasters(survey, folder)
-    write_maps(survey, frond_batches(survey, fronds), folder)
