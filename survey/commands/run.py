@@ -106,9 +106,11 @@ def run_flight(
                     facts = as_faulty(facts)
                 this, run_id = ThisFlight(facts, units, pixels), _run_id(flight, pixels.seeds)
                 state, survey = update_field(this, inputs, corrector, settings, run_id, notes)
-            # The earlier states of a large field would otherwise add to the peak of memory.
+            # The states of a large field would otherwise add to the peak of memory.
             del inputs, corrector, this
-            write_outputs(pixels, survey, flight.path, output, [partial(save_field, state, output.staging)])
+            runner.here("write", [partial(save_field, state, output.staging)])
+            del state
+            write_outputs(pixels, survey, flight.path, output)
             if has_exports(output.path):
                 notes.advise(WITHDRAWN)
             record = _record(flight, settings, survey, runner.seconds_by_stage)

@@ -1,5 +1,6 @@
 """What a flight is mapped in, as plain data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import geopandas as gpd
@@ -14,6 +15,8 @@ from survey.core.settings import Unit
 
 # The name of the one block of a flight without a boundary.
 WHOLE_FLIGHT = "whole flight"
+# Some rows of the table at a time, with their (rows, measures) values.
+LooksInParts = Iterable[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Units:
     flown: the ground with valid pixels.
     blocks: the user's boundary with a `block` name for each polygon, or the flown ground as one block.
     gaps: a point for each missing plant, with its `gap_id`, `block`, `row`, `place`, `lon` and `lat`.
-    looks: (plants, measures) of colour and contrast, from `features.looks`.
+    looks: measures of colour and contrast, from `features.looks`. They lie with the tiles, and go when the run ends.
     open_ground: the usual value between the plants in each named band, where enough ground shows.
     doubt: a sentence for the user, if the plants could not be found reliably.
     crop_doubt: another, if the flight shows both trees and a field, and either may be the crop.
@@ -47,7 +50,7 @@ class Units:
     blocks: gpd.GeoDataFrame
     gaps: gpd.GeoDataFrame
     frond_count: int = 0
-    looks: np.ndarray | None = None
+    looks: LooksInParts = ()
     open_ground: dict[str, float] | None = None
     unit: Unit = "plant"
     plot_columns: pd.DataFrame | None = None

@@ -40,10 +40,12 @@ class Appearance:
     @classmethod
     def of(cls, units: Units) -> Appearance:
         traits = unknown_traits(len(units))
-        if units.looks is not None:
-            traits[:, :LOOK_COUNT] = units.looks
+        for rows, looks in units.looks:
+            traits[rows, :LOOK_COUNT] = looks
         table = units.table if units.are_plants else units.table.assign(foliage_cover=living_cover(units.table))
-        traits[:, LOOK_COUNT:] = table.reindex(columns=list(_COLUMNS)).to_numpy(float, na_value=np.nan)
+        for place, name in enumerate(_COLUMNS, LOOK_COUNT):
+            if name in table:
+                traits[:, place] = table[name].to_numpy(float, na_value=np.nan)
         seen = units.open_ground or {}
         ground = np.log([max(seen.get(name, 1.0), 1e-6) for name in GROUND_BANDS])
         return cls(units.spectra, units.bands, units.xy_m, traits, ground)

@@ -5,8 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from survey.core.bands import Bands
+from survey.core.units import LooksInParts
 from survey.features.neighbours import in_runs, surroundings_in_runs
 
+# The green of a crown's heart, and the darkest red, green and blue around it.
+_TELLING_LOOKS = [1, -3, -2, -1]
 _DEEP_SHADOW_SHARE = 0.1
 # As shares of the light from a crown, in the band that is lightened least. Haze lightens all three, while light that
 # comes through an open canopy is green, and stays under the first.
@@ -15,7 +18,7 @@ _PLAIN_HAZE = (0.08, 0.16)
 
 def haze(looks: np.ndarray, around: np.ndarray) -> np.ndarray:
     """(plants, 3) red, green and blue: the whole flight's, and more where the shadows `around` a plant are veiled."""
-    usual, veil = _usual_and_veil(looks, in_runs(around))
+    usual, veil = _usual_and_veil(looks[:, _TELLING_LOOKS], in_runs(around))
     return usual + veil
 
 
@@ -24,23 +27,26 @@ def is_plain_colour(bands: Bands) -> bool:
     return not bands.is_reflectance and len(bands) == 3 and bands.has_true_colour
 
 
-def evenly_hazy(spectra: np.ndarray, bands: Bands, looks: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
+def evenly_hazy(spectra: np.ndarray, bands: Bands, looks: LooksInParts, xy_m: np.ndarray) -> np.ndarray:
     """The spectra as they would be in the flight's clearest air. A veil makes a yellow crown look like the rest."""
     if not is_plain_colour(bands) or not len(spectra):
         return spectra
-    _, veil = _usual_and_veil(looks, surroundings_in_runs(xy_m))
+    telling = np.empty((len(spectra), len(_TELLING_LOOKS)), np.float16)
+    for rows, values in looks:
+        telling[rows] = values[:, _TELLING_LOOKS]
+    _, veil = _usual_and_veil(telling, surroundings_in_runs(xy_m))
     return np.maximum(spectra - veil.min(axis=1, keepdims=True), 0.05 * spectra)
 
 
-def _usual_and_veil(looks: np.ndarray, around: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    darkest = looks[:, -3:].astype(np.float32)
-    is_known = (darkest < 6e4).all(axis=1) & np.isfinite(looks[:, 1])
+def _usual_and_veil(telling: np.ndarray, around: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    hearts, darkest = telling[:, 0].astype(np.float32), telling[:, 1:].astype(np.float32)
+    is_known = (darkest < 6e4).all(axis=1) & np.isfinite(hearts)
     if not is_known.any():
         return np.zeros(3, np.float32), np.zeros_like(darkest)
     usual = np.quantile(darkest[is_known], _DEEP_SHADOW_SHARE, axis=0).astype(np.float32)
     darkest[~is_known] = usual
     extra = np.concatenate([_deep_shadows(darkest, run) for run in around]) - usual
-    heart_green = np.median(looks[is_known, 1].astype(np.float32))
+    heart_green = np.median(hearts[is_known])
     certainty = np.interp(extra.min(axis=1) / max(heart_green - usual[1], 1e-6), _PLAIN_HAZE, (0, 1))
     return usual, extra * certainty[:, None].astype(np.float32)
 

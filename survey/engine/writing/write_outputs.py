@@ -1,6 +1,6 @@
-"""Writes every file of a run but run.json. The workers encode, and this machine joins and writes meanwhile."""
+"""Writes the maps and reports of a run. The workers encode, and this machine joins and writes meanwhile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -22,10 +22,7 @@ from survey.outputs.review_page import write_review
 from survey.outputs.write import write_layers, write_project_files, write_sheets
 
 
-def write_outputs(
-    pixels: TilePixels, survey: Survey, flight: Path, output: OutputFolder, others: Sequence[Callable[[], None]]
-) -> None:
-    """`others` write more files, side by side with these."""
+def write_outputs(pixels: TilePixels, survey: Survey, flight: Path, output: OutputFolder) -> None:
     runner, working, folder = pixels.runner, pixels.job.working, output.staging
     # Its pictures are decoded from the flight, which goes on beside the encoding at little cost.
     review = runner.start(partial(write_review, survey, partial(review_pictures, pixels), flight, folder))
@@ -47,6 +44,6 @@ def write_outputs(
     tasks: list[Callable[[], None]] = [partial(raster.write, folder) for raster in values]
     tasks.append(partial(write_sheets, survey, folder))
     with runner.stage("write"):
-        runner.here("write", [*tasks, *others])
+        runner.here("write", tasks)
         review.result()
         write_project_files(survey, map_layers.result(), backdrops.result(), folder)

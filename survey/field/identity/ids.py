@@ -55,7 +55,7 @@ def new_ids(lon: np.ndarray, lat: np.ndarray, imagery: str, taken: Iterable[str]
 
 def lottery_numbers(ids: np.ndarray, imagery: str) -> np.ndarray:
     """A number for each id that says nothing about its plant: sorting by it gives a repeatable random order."""
-    codes = np.array([_sixteen_bytes(name.encode()) for name in ids], "S16")
+    codes = np.fromiter((_sixteen_bytes(name.encode()) for name in ids), "S16", len(ids))
     return _mix(codes.view("<u8").reshape(-1, 2).sum(axis=1) ^ _salt(imagery))
 
 
@@ -80,4 +80,4 @@ def _spell(hashes: np.ndarray) -> np.ndarray:
     digits = hashes.astype("<u8").view(np.uint8).reshape(-1, CODE_LENGTH) % len(ALPHABET)
     letters = np.full((len(hashes), CODE_LENGTH + 1), ord("P"), np.uint8)
     letters[:, 1:] = np.frombuffer(ALPHABET.encode(), np.uint8)[digits]
-    return letters.view(f"S{CODE_LENGTH + 1}").ravel().astype(str).astype(object)
+    return np.fromiter(map(bytes.decode, letters.view(f"S{CODE_LENGTH + 1}").ravel()), object, len(hashes))
