@@ -1,9 +1,16 @@
-"""Cutting a stream into batches that fit in memory."""
+"""Cutting a stream or a table into batches that fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+_RUN_ROWS = 20_000
+
+
+def runs_of(count: int) -> list[slice]:
+    """So many rows in runs, for work that takes far more memory than its result."""
+    return [slice(start, min(start + _RUN_ROWS, count)) for start in range(0, count, _RUN_ROWS)]
 
 
 def batches_of(items: Iterable[Item], size_of: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:

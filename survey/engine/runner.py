@@ -79,7 +79,9 @@ class Runner:
         """Run tasks on this machine's threads. The caller's thread stays free, so Ctrl-C is heard at once."""
         with self.stage(stage):
             futures = [self._pool.submit(task) for task in tasks]
-            return [future.result() for future in futures]
+            results = [future.result() for future in futures]
+            give_back_freed_memory()
+        return results
 
     def open(self, path: Path, task: Callable[[], Result]) -> Result:
         """Run the task that opens the flight at `path`. The cluster aligns its strips or frames."""

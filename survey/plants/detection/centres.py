@@ -68,7 +68,9 @@ class Candidates(Centres):
         """All the parts in reading order, which doesn't depend on how they were divided."""
         empty, no_flags = np.empty(0), np.empty(0, bool)
         nothing = cls(empty, empty, empty, empty, np.empty((0, len(Trait)), np.float32), no_flags, no_flags)
-        whole = cls(
-            *(np.concatenate([getattr(part, field.name) for part in (nothing, *parts)]) for field in fields(cls))
-        )
-        return whole[np.lexsort((whole.cols, np.floor(whole.rows)))]
+
+        def whole(name: str) -> np.ndarray:
+            return np.concatenate([getattr(part, name) for part in (nothing, *parts)])
+
+        order = np.lexsort((whole("cols"), np.floor(whole("rows"))))
+        return cls(*(whole(field.name)[order] for field in fields(cls)))

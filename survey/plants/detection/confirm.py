@@ -6,6 +6,7 @@ All of the flight's candidates are judged together, in reading order, so tiles a
 import numpy as np
 from scipy.spatial import KDTree
 
+from survey.core.batches import runs_of
 from survey.core.grid import Grid
 from survey.core.settings import Crop
 from survey.plants.detection.centres import Candidates, Centres, Trait
@@ -25,7 +26,6 @@ _UNLIKE_SPREADS = {"palm": (2.5, 5.0), "tree": (1.5, 4.5), "row": (2.5, 5.0)}
 _LEAST_SPREADS = {Trait.BRIGHTNESS: 0.2, Trait.GREEN: 0.2, Trait.YELLOW: 0.25}
 _STEP_TOLERANCE = 0.25  # In spacings.
 _STEPS, _WITNESSES = 3, 8
-_BATCH = 20_000
 _OVERLAP_WEIGHT, _OVERLAP_NEIGHBOURS = 1.0, 6
 _LEAST_TRUST = 0.65  # The share of trees that are clear, plus how regularly they stand.
 _TRUST_SAMPLE = 2000
@@ -70,9 +70,12 @@ def doubt_about(plants: Centres, grid: Grid, plan: PlantPlan) -> Doubt | None:
 
 def _overlap(finds: Centres, places_m: np.ndarray) -> np.ndarray:
     """How deep each crown lies in a surer one: 0 where they only touch, and 1 at its centre."""
-    distances_m, nearest = KDTree(places_m).query(places_m, 1 + _OVERLAP_NEIGHBOURS)
-    depths = 1 - distances_m / (finds.radii_m[nearest] + finds.radii_m[:, None])
-    return np.where(finds.scores[nearest] > finds.scores[:, None], depths, 0).max(axis=1)
+    tree, overlap = KDTree(places_m), np.zeros(len(finds))
+    for run in runs_of(len(finds)):
+        distances_m, nearest = tree.query(places_m[run], 1 + _OVERLAP_NEIGHBOURS)
+        depths = 1 - distances_m / (finds.radii_m[nearest] + finds.radii_m[run, None])
+        overlap[run] = np.where(finds.scores[nearest] > finds.scores[run, None], depths, 0).max(axis=1)
+    return overlap
 
 
 def _score_needed(
@@ -86,10 +89,10 @@ def _score_needed(
 
 def _unlikeness(crop: Crop, traits: np.ndarray, is_sure: np.ndarray) -> np.ndarray:
     """0 for what looks like the sure plants and 1 for what does not. Infrared and height may add as much again."""
-    low, usual, high = np.quantile(traits[is_sure], [0.16, 0.5, 0.84], axis=0)
+    low, usual, high = np.column_stack([np.quantile(trait[is_sure], [0.16, 0.5, 0.84]) for trait in traits.T])
     colours = list(_LEAST_SPREADS)
     spreads = np.maximum((high - low)[colours] / 2, list(_LEAST_SPREADS.values()))
-    distance = np.linalg.norm((traits - usual)[:, colours] / spreads, axis=1)
+    distance = np.linalg.norm((traits[:, colours] - usual[colours]) / spreads, axis=1)
     unlikeness = np.interp(distance, _UNLIKE_SPREADS[crop], [0, 1])
     if crop == "tree":
         # A sick tree may be any colour but that of a pool or a tarpaulin.
@@ -117,8 +120,8 @@ class _Planting:
     def support(self, places_m: np.ndarray) -> np.ndarray:
         """How often the steps from a place's nearest plants to it lead from other plants nearby to a plant too."""
         support = np.zeros(len(places_m))
-        for start in range(0, len(places_m), _BATCH):
-            places = places_m[start : start + _BATCH]
+        for run in runs_of(len(places_m)):
+            places = places_m[run]
             distances_m, nearest = self.tree.query(places, _WITNESSES + 1)
             is_itself = distances_m[:, :1] == 0
             witnesses = self.plants_m[np.where(is_itself, nearest[:, 1:], nearest[:, :-1])]
@@ -128,5 +131,5 @@ class _Planting:
             # A step says nothing by leading back to where it began, or to the place itself.
             ends = self.plants_m[reached]
             is_new = (ends != witnesses[:, None]).any(axis=-1) & (ends != places[:, None, None]).any(axis=-1)
-            support[start : start + _BATCH] = ((misses_m < _STEP_TOLERANCE * spacings_m) & is_new).mean(axis=(1, 2))
+            support[run] = ((misses_m < _STEP_TOLERANCE * spacings_m) & is_new).mean(axis=(1, 2))
         return support

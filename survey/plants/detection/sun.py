@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from survey.core.batches import runs_of
 from survey.core.grid import Grid, Window
 from survey.plants.detection.centres import Candidates, Trait
 
@@ -19,7 +20,6 @@ _LARGEST_RADIUS_PX = 40
 _SURE_SHARE, _WITNESSES = 0.35, 24
 # A tree's rim is at least this share as one-sided as its neighbours'. Each share less takes so much off its score.
 _LEAST_SLOPE, _PENALTY = 0.3, 0.35
-_BATCH = 20_000
 
 
 def rim_slopes(encoded: np.ndarray, window: Window, peaks: np.ndarray) -> np.ndarray:
@@ -42,8 +42,8 @@ def judged_by_sun(candidates: Candidates, grid: Grid) -> Candidates:
     places_m = candidates.places_m(grid)
     slopes = candidates.traits[:, Trait.RIM_ACROSS] + 1j * candidates.traits[:, Trait.RIM_DOWN]
     tree = KDTree(places_m[sure])
-    for start in range(0, len(scores), _BATCH):
-        part = np.arange(start, min(start + _BATCH, len(scores)))
+    for run in runs_of(len(scores)):
+        part = np.arange(run.start, run.stop)
         witnesses = sure[tree.query(places_m[part], min(_WITNESSES + 1, len(sure)))[1]]
         weights = candidates.scores[witnesses] ** 3 * (witnesses != part[:, None])
         usual = np.average(slopes[witnesses], 1, weights)
