@@ -39,6 +39,8 @@ def print_scores(figures: Mapping[str, Any]) -> None:
     print_notes(figures["notes"])
     print_notes(f"{count} samples labelled {label!r} are left out." for label, count in figures["left_out"].items())
     click.echo(f"Recipe {figures['recipe']}, classifier {figures['classifier']}. {figures['verdict']}")
+    if figures.get("disease") and len(figures["classes"]) > 2:
+        click.echo(f"These classes count as disease: {', '.join(figures['disease'])}.")
     names = ["accuracy", "balanced_accuracy", "sensitivity", "specificity", "kappa", "auc"]
     if figures.get("target") == "severity":
         names = ["rmse", "spearman", "concordance"]

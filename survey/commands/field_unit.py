@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import shapely
 
+from survey.core.label_words import NO_PLANT
 from survey.core.settings import Settings
 from survey.field.identity.ids import PLANT_ID
 from survey.field.inheritance import FieldSources
-from survey.field.labels.words import NO_PLANT
 from survey.plants.areas.cells import LEAST_COVER, size_in_name
 from survey.plants.areas.choose import asks_for_plants
 from survey.scene.open import Flight

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from survey.core.label_words import HEALTHY, NOT_A_PLANT, UNSURE
 from survey.core.settings import LabelSettings
 from survey.core.severity import HIGHEST_SEVERITY, severity_label
 from survey.core.units import Units
@@ -14,7 +15,7 @@ _PERCENTAGES = (0, 5, *range(10, 101, 10))
 
 def label_choices(units: Units, settings: LabelSettings, of_model: tuple[str, ...], scale: Scale | None) -> list[str]:
     """Healthy and the field's diseases, or the grades of its `scale`; then the words that judge nothing."""
-    others = [words.UNSURE[0], words.NOT_A_PLANT[0]] if units.are_plants else [words.UNSURE[0]]
+    others = [UNSURE[0], NOT_A_PLANT[0]] if units.are_plants else [UNSURE[0]]
     if scale is not None:
         return [*map(severity_label, _grades(scale)), *others]
     return list(dict.fromkeys([*class_choices(settings, of_model), *others]))
@@ -22,7 +23,7 @@ def label_choices(units: Units, settings: LabelSettings, of_model: tuple[str, ..
 
 def class_choices(settings: LabelSettings, of_model: tuple[str, ...]) -> list[str]:
     """The name for healthy, then the diseases."""
-    healthy = words.named(settings.healthy)[:1] or [words.HEALTHY[0]]
+    healthy = words.named(settings.healthy)[:1] or [HEALTHY[0]]
     diseases = words.named(settings.disease) or list(of_model) or ["diseased"]
     return [*healthy, *diseases]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from survey.core.errors import InputError
+from survey.core.label_words import HEALTHY, NO_PLANT, UNSURE
 from survey.core.notes import Notes
 from survey.core.settings import Settings
 from survey.field.judging import FEWEST_TO_SETTLE, FieldShift, Judge, Mapping
@@ -127,7 +128,7 @@ def _last_model(last: KeptModel | None, judge: Judge, labels: FieldLabels) -> Mo
 
 def _harmless_disease(model: Model, labels: FieldLabels) -> str | None:
     """The first release took every word but `healthy` for a disease."""
-    harmless = {*words.HEALTHY, *words.UNSURE, *words.NO_PLANT} - set(words.named(labels.settings.disease))
+    harmless = {*HEALTHY, *UNSURE, *NO_PLANT} - set(words.named(labels.settings.disease))
     mistaken = sorted(harmless & set(model.disease_classes))
     return f"it takes {mistaken[0]!r} for a disease" if mistaken else None
 

@@ -53,9 +53,8 @@ def fit_set(data: TrainingSet, recipe: str) -> tuple[Model, np.ndarray]:
         fitted, calibration = validation.fit(chosen), validation.calibration(chosen)
         figures = _report(validation, choose, chosen, fitted, probabilities)
     if not data.classes.is_mappable:
-        data.notes.advise(
-            "No class is known to be healthy, so there is no disease_probability. Name one with --healthy."
-        )
+        lacking, option = ("a disease", "--disease") if data.classes.healthy else ("healthy", "--healthy")
+        data.notes.advise(f"No class is known to be {lacking}, so there is no disease_probability. Give {option}.")
     band_indices = list(fitted.band_indices or range(len(data.bands)))
     bands = data.bands.subset(band_indices)
     spectra, is_sick = _familiar_spectra(data, fitted, chosen, band_indices)

@@ -11,6 +11,7 @@ from os import PathLike
 import numpy as np
 
 from survey.core.errors import InputError
+from survey.core.label_words import HEALTHY, NO_PLANT, UNSURE
 from survey.core.settings import LabelSettings
 from survey.core.severity import is_mostly_scores, plain_numbers
 
@@ -77,6 +78,7 @@ def choose_classes(
     if listed is None and healthy_labels & set(common) and np.isfinite(plain_numbers(counts)).sum() > _MOST_CODES:
         cause = f"its labels are numbers, which would each become a class: {found}"
         raise InputError(source, cause, f"{HEAD_IT_SEVERITY} If they stand for diseases, name each with --disease.")
+    healthy_labels |= set(HEALTHY) - (listed or set())
     healthy = tuple(name for name in common if name in healthy_labels)
     if len(common) < 2:
         cause = f"a model needs two classes, of at least {MIN_CLASS_SIZE} each. The labels are {found}"
@@ -86,7 +88,7 @@ def choose_classes(
         raise InputError(source, cause, "Check that the label column holds classes, not names or measurements.")
     others = tuple(name for name in common if name not in healthy)
     if listed is None:
-        listed = set(others if healthy else ())
+        listed = set(others if healthy else ()) - {*UNSURE, *NO_PLANT}
     disease = tuple(name for name in others if name in listed)
     rare = {label: count for label, count in sorted(counts.items()) if count < MIN_CLASS_SIZE}
     return Classes(healthy + others, healthy, disease), rare

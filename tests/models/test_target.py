@@ -26,6 +26,14 @@ def test_only_listed_diseases_count():
     assert classes.disease_mask.tolist() == [False, True, False]
 
 
+def test_ordinary_words_are_no_disease_unless_they_are_listed():
+    labels = ["healthy", "OK", "unsure", "weed", "blotch"] * 8
+    classes, _ = choose_classes(labels, LabelSettings(), "sheet")
+    assert (classes.healthy, classes.disease) == (("healthy", "ok"), ("blotch",))
+    classes, _ = choose_classes(labels, LabelSettings(disease=("ok", "weed")), "sheet")
+    assert (classes.healthy, classes.disease) == (("healthy",), ("ok", "weed"))
+
+
 def test_without_a_healthy_class_nothing_is_called_a_disease():
     assert not choose_classes(["corn", "oats"] * 8, LabelSettings(), "sheet")[0].is_mappable
 

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, Grid
+from survey.core.label_words import NO_PLANT, NOT_A_PLANT, UNSURE
 from survey.core.settings import LabelSettings
 from survey.field.corrections.apply import Batch, Corrector
 from survey.field.identity.registration import REACH
@@ -101,7 +102,7 @@ def _visited_ids(sources: FieldSources, facts: FlightFacts, settings: LabelSetti
         tables.append(state.labels[(state.labels["flight"] == facts.key) & (state.labels["kind"] != Kind.EYE)])
     ids: list[str] = []
     for table in tables:
-        says_no_plant = words.is_one_of(table["label"].map(normalise_label), [*words.UNSURE, *words.NO_PLANT], settings)
+        says_no_plant = words.is_one_of(table["label"].map(normalise_label), [*UNSURE, *NO_PLANT], settings)
         ids += table.loc[~says_no_plant & (table["label"] != "") & (table["plant_id"] != ""), "plant_id"].tolist()
     return ids
 
@@ -130,7 +131,7 @@ def _made_in_output(state: FieldState, settings: LabelSettings, grid: Grid) -> I
 
 
 def _not_plants(labels: gpd.GeoDataFrame, settings: LabelSettings) -> gpd.GeoDataFrame:
-    return labels[words.is_one_of(labels["label"].map(normalise_label), words.NOT_A_PLANT, settings)]
+    return labels[words.is_one_of(labels["label"].map(normalise_label), NOT_A_PLANT, settings)]
 
 
 def _drawn(layer: gpd.GeoDataFrame, **values: object) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from survey.core.label_words import ANY_DISEASE, DISEASE_NAMES, NO_PLANT
 from survey.core.settings import LabelSettings
 from survey.core.severity import SEVERITY
 from survey.field.inheritance import FieldSources
@@ -41,7 +42,7 @@ def denies_a_visit(rows: pd.DataFrame, settings: LabelSettings) -> pd.Series:
     """Which labels by eye call a plant healthy while a scout's word that it is not still holds."""
     is_by_eye, is_healthy = rows["kind"] == Kind.EYE, words.is_healthy(rows["class"], settings)
     is_visit = ~is_by_eye & is_used(rows) & rows[SEVERITY].isna()
-    is_sick = ~is_healthy & ~words.is_one_of(rows["class"], words.NO_PLANT, settings)
+    is_sick = ~is_healthy & ~words.is_one_of(rows["class"], NO_PLANT, settings)
     visits = pd.DataFrame({"is_sick": is_sick.astype(float), "day": pd.to_datetime(rows["date"])})
     last_visit = visits.where(is_visit, axis=0).groupby(rows["plant_id"]).ffill()
     age_days = (flight_dates(rows) - last_visit["day"]).dt.days
@@ -59,12 +60,12 @@ def reasons_as_first_drawn(rows: pd.DataFrame) -> pd.Series:
 
 def with_disease_named(rows: pd.DataFrame, settings: LabelSettings) -> pd.Series:
     """The classes. A picture seldom shows which disease it is, so `diseased` by eye is the field's, if it has one."""
-    is_vague = (rows["kind"] == Kind.EYE) & words.is_one_of(rows["label"], words.ANY_DISEASE, settings)
+    is_vague = (rows["kind"] == Kind.EYE) & words.is_one_of(rows["label"], ANY_DISEASE, settings)
     if not is_vague.any():
         return rows["class"]
     visits = rows[(rows["kind"] != Kind.EYE) & is_used(rows) & rows[SEVERITY].isna()]
-    visits = visits[~words.is_one_of(visits["class"], words.NO_PLANT, settings)]
+    visits = visits[~words.is_one_of(visits["class"], NO_PLANT, settings)]
     counts = visits.groupby("class")["plant_id"].nunique()
-    is_no_stray_word = (counts >= MIN_CLASS_SIZE) | counts.index.isin(words.DISEASE_NAMES)
+    is_no_stray_word = (counts >= MIN_CLASS_SIZE) | counts.index.isin(DISEASE_NAMES)
     diseases = words.disease_names(counts[is_no_stray_word], settings)
     return rows["class"].mask(is_vague, diseases[0]) if len(diseases) == 1 else rows["class"]

@@ -13,6 +13,7 @@ import shapely
 
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT
+from survey.core.label_words import NOT_A_PLANT
 from survey.core.notes import Notes
 from survey.core.settings import LabelSettings
 from survey.field.identity.history import Recognised
@@ -179,7 +180,7 @@ class LabelCollector:
         plant = self._plants_named(ids)
         classes = words.class_names(given["label"].map(normalise_label).astype(str), self.settings)
         # Such a plant has been removed by now, and its position would find a neighbour.
-        is_no_plant = words.is_one_of(classes, words.NOT_A_PLANT, self.settings)
+        is_no_plant = words.is_one_of(classes, NOT_A_PLANT, self.settings)
         is_exact = (plant < 0) & ((sheet == imagery) & ~is_no_plant).to_numpy()
         plant[is_exact] = locator.at_centres(given.geometry[is_exact])
         is_from_other_sheet = ~sheet.isin(["", imagery])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from survey.core.label_words import ANY_DISEASE, DISEASE_NAMES, DISEASES, NO_PLANT
 from survey.core.settings import LabelSettings
 from survey.field.identity.change import WORSE
 from survey.field.labels import words
@@ -46,7 +47,7 @@ def overruled(plants: pd.DataFrame, said: pd.Series, model: Model | None, settin
     if model is None or plants.empty:
         return plants
     classes = said.map({name: _model_class(name, model, settings) for name in said.unique()})
-    is_clear = words.is_healthy(said, settings) | words.is_one_of(said, words.NO_PLANT, settings)
+    is_clear = words.is_healthy(said, settings) | words.is_one_of(said, NO_PLANT, settings)
     is_scouted = is_confirmed | is_clear | classes.isin(set(model.classes) - set(model.disease_classes))
     plants["judged_by"] = np.where(is_scouted, SCOUT, MODEL)
     plants.loc[is_scouted, "disease_probability"] = is_confirmed[is_scouted].astype(float)
@@ -70,12 +71,12 @@ def _model_class(name: str, model: Model, settings: LabelSettings) -> str:
         return next(iter(model.healthy_classes), name)
     diseases = words.named(settings.disease)
     for disease in model.disease_classes:
-        if any(name in group and disease in group for group in words.DISEASES):
+        if any(name in group and disease in group for group in DISEASES):
             return disease
     if name in diseases and len(model.disease_classes) == 1:
         [disease] = model.disease_classes
         # Two diseases must not share a treatment, but one may have a local name.
-        is_local_name = len(diseases) == 1 and not {name, disease} <= words.DISEASE_NAMES
-        if is_local_name or name in words.ANY_DISEASE or disease in words.ANY_DISEASE:
+        is_local_name = len(diseases) == 1 and not {name, disease} <= DISEASE_NAMES
+        if is_local_name or name in ANY_DISEASE or disease in ANY_DISEASE:
             return disease
     return name

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from survey.core.label_words import NO_PLANT, UNSURE
 from survey.core.notes import listed
 from survey.core.settings import LabelSettings
 from survey.core.severity import SEVERITY, is_mostly_scores, plain_numbers, severity_scores
@@ -38,7 +39,7 @@ def review(labels: pd.DataFrame, settings: LabelSettings) -> pd.DataFrame:
     leave_out(is_typed_over & ~rows["kind"].isin(TYPED), Problem.REPLACED)
     # Before the rules between labels, so that a label that says nothing replaces none.
     leave_out(rows["label"].isin(words.named(settings.ignore)), Problem.IGNORED)
-    leave_out(words.is_one_of(rows["label"], words.UNSURE, settings), Problem.UNSURE)
+    leave_out(words.is_one_of(rows["label"], UNSURE, settings), Problem.UNSURE)
     is_also_in_file = rows_among(rows[visit], rows.loc[is_from_file & is_used(rows), visit])
     leave_out(is_also_in_file & (rows["kind"] == Kind.SHEET), Problem.REPLACED)
     days = pd.to_datetime(rows["date"])
@@ -52,7 +53,7 @@ def review(labels: pd.DataFrame, settings: LabelSettings) -> pd.DataFrame:
     rows[SEVERITY] = by_visit(rows[SEVERITY], "mean").where(is_score & is_used(rows))
     used = rows[is_used(rows)]
     leave_out(rows.index.isin(used.index[used.duplicated(visit, keep="last")]), Problem.REPEATED)
-    leave_out(words.is_one_of(rows["label"], words.NO_PLANT, settings), Problem.NOT_A_PLANT)
+    leave_out(words.is_one_of(rows["label"], NO_PLANT, settings), Problem.NOT_A_PLANT)
     is_newest = is_used(rows) & rows["flight"].isin(rows.loc[is_used(rows), "flight"].tail(1))
     if is_score[is_newest].mean() > 0.5:
         leave_out(~is_score, Problem.NO_SCORE)
@@ -89,7 +90,7 @@ def refuse_unclear_scouting(labels: pd.Series, settings: LabelSettings, source: 
     names = pd.Series([normalise_label(label) for label in labels], dtype=str)
     if is_mostly_scores(names):
         return
-    says_nothing = words.is_one_of(names, [*words.UNSURE, *words.NO_PLANT], settings)
+    says_nothing = words.is_one_of(names, [*UNSURE, *NO_PLANT], settings)
     names = names[~says_nothing & ~names.isin(["", *words.named(settings.ignore)])]
     words.refuse_unclear_words(words.class_names(names, settings).value_counts(), settings, source, of_model)
 

@@ -7,43 +7,10 @@ import numpy as np
 import pandas as pd
 
 from survey.core.errors import InputError
+from survey.core.label_words import DISEASE_NAMES, DISEASES, HEALTHY, MAYBE_HEALTHY, NO_PLANT, UNSURE
 from survey.core.settings import LabelSettings
 from survey.core.severity import plain_numbers
 from survey.models.target import HEAD_IT_SEVERITY, MIN_CLASS_SIZE, is_typo_of, normalise_label
-
-
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(text.split(", "))
-
-
-HEALTHY = _words(
-    "healthy, ok, okay, good, fine, normal, well, sound, negative, uninfected, not infected, not diseased, not sick, "
-    "health, no disease, no symptoms, sehat, sihat, sano, sana, saludable, sadio, sadia, saudável, sain, saine, gesund"
-)
-UNSURE = _words(
-    "unsure, not sure, uncertain, unknown, unclear, doubtful, maybe, don't know, suspect, suspected, check, recheck, "
-    "revisit, skip, skipped, not checked, not visited, not found, no access, n/a, na, #n/a, -, ?, ??, ???, ragu"
-)
-# These remove a plant from the map for good.
-NOT_A_PLANT = _words("not a plant, not a palm, not a tree, not plant, not palm, not tree, weed, weeds, shadow")
-# These only say that there is nothing to treat: the place may be planted again.
-NO_PLANT = (*NOT_A_PLANT, *_words("no plant, no palm, no tree, missing, gap, felled, removed, stump"))
-# The names in one group are one class.
-DISEASES = [
-    _words("infected, diseased, disease, sick, unhealthy, not healthy, symptomatic, positive, sakit, enfermo, doente"),
-    _words("ganoderma, bsr, basal stem rot"),
-    _words("hlb, huanglongbing, greening, citrus greening"),
-    _words("canker, citrus canker"),
-    _words("yellow rust, stripe rust"),
-    _words("leaf rust, brown rust"),
-    *((name,) for name in _words("rust, stem rust, mildew, powdery mildew, downy mildew, leaf spot, scab, mosaic")),
-    *((name,) for name in _words("blight, early blight, late blight, fire blight, wilt, bud rot, root rot, esca")),
-    *((name,) for name in _words("anthracnose, fusarium, verticillium, phytophthora, xylella, lethal yellowing")),
-]
-ANY_DISEASE = DISEASES[0]
-DISEASE_NAMES = {name for group in DISEASES for name in group}
-# These may mean healthy, and are offered as that in a refusal. Scouts visit suspects, so the commonest word may not.
-_MAYBE_HEALTHY = _words("control, none, no, false, 0, h, n")
 
 
 def named(names: Collection[str] | None) -> list[str]:
@@ -107,7 +74,7 @@ def refuse_unclear_words(
         remedy = f"{HEAD_IT_SEVERITY} If they stand for diseases, name each under [labels] in flight.toml."
         raise InputError(source, f"its labels are numbers, which may be scores or classes: {found}", remedy)
     if common and not counts.index.isin(healthy).any():
-        likely = next((name for name in unknown if name in _MAYBE_HEALTHY), unknown[0])
+        likely = next((name for name in unknown if name in MAYBE_HEALTHY), unknown[0])
         raise InputError(source, f"no label means healthy. The labels are {found}", _setting("healthy", [likely]))
     if settings.disease is not None:
         return
