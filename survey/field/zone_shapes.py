@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from survey.core.grid import Grid
-from survey.core.shapes import moved_shapes, overlap, polygons_of, world_to_metres
+from survey.core.shapes import moved_shapes, overlap, polygons_of, repaired, world_to_metres
 
 # A strip of just the machine's width must survive rounding.
 _SLACK_M = 0.005
@@ -34,7 +34,7 @@ def widened(
         if narrow.is_empty and not len(slivers):
             break
         zone = overlap(zone | _grown(narrow, growth * width_m), within)
-    return shapely.make_valid(moved_shapes(zone, ~to_metres))
+    return repaired(moved_shapes(zone, ~to_metres))
 
 
 def _narrow_parts(zone: shapely.Geometry, width_m: float) -> shapely.Geometry:
