@@ -3,32 +3,29 @@
 The first checks see only a sample. A fault that lies between its windows does harm only where it makes suspects.
 """
 
-from functools import cache
-
 import numpy as np
-import pandas as pd
 from scipy.spatial import KDTree
 
-from survey.core.grid import LONLAT, Window, reproject
+from survey.core.grid import LONLAT, Grid, Window, reproject
 from survey.core.notes import Notes
 from survey.core.units import Units
 from survey.engine.crops import TilePixels
 from survey.field.anomaly import NOTABLE, UNUSUAL, score_anomaly
 from survey.field.totals.hot_spots import find_hot_spots
-from survey.scene.base import Scene
+from survey.scene.checks.band_offsets import discord
 from survey.scene.checks.check import check_patches
-from survey.scene.checks.dark_level import uneven_dark_levels
+from survey.scene.checks.dark_level import LEAST_PLACES, NEARBY, uneven_dark_levels
 from survey.scene.checks.leaf_colour import colour_doubt, has_dry_leaves, has_green_leaves
-from survey.scene.checks.negative import LiftedScene, check_dark_patches
-from survey.scene.checks.pixel_sample import window_around
+from survey.scene.checks.negative import check_dark_patches
+from survey.scene.checks.pixel_sample import SIDE, window_around
 from survey.scene.open import Flight
 
 # Hot spots that are looked at: some in any flight, and more in a large one.
 _FEWEST_SPOTS, _PIXELS_A_SPOT = 4, 2_000_000
 _PICTURE_PIXELS = 40_000
-# Shade is this share of the pixels within this many plants' widths.
-_SHADE_SHARE, _SHADE_REACH = 0.05, 0.6
-# A dark level matters from this many changed verdicts, if they are this share of the plants where it is furthest off.
+# The plants whose surroundings are looked at, how far in plants' widths, and with how many pixels across.
+_MOST_PLACES, _REACH, _ACROSS = 4000, 0.65, 11
+# A dark level matters from this many changed verdicts, if they are this share of the plants where it is off.
 _LEAST_CHANGED, _LEAST_CHANGED_SHARE = 3, 0.02
 _DRY = "Took the picture's colours as true, though few leaves are green. A near-infrared camera needs `wavelengths_nm`."
 
@@ -42,10 +39,11 @@ def look_again(flight: Flight, pixels: TilePixels, notes: Notes) -> str | None:
         _check_colour(flight, pixels, notes)
     if units.bands.is_reflectance:
         check_dark_patches(pixels.job.working.bands, pixels.overview.values, pixels.overview.valid, notes)
+    places, around = _surroundings(pixels)
     if not notes.bars_judging and (units.bands.is_reflectance or flight.sample.has("nir")):
-        _check_dark_level(flight.scene, pixels, notes)
+        _check_dark_level(pixels, places, around, notes)
     if not notes.bars_judging:
-        check_patches(flight.sample, _hot_spot_windows(units), notes)
+        check_patches(flight.sample, _hot_spot_windows(units), _discordant_windows(units, places, around), notes)
     return notes.fault
 
 
@@ -59,26 +57,20 @@ def _check_colour(flight: Flight, pixels: TilePixels, notes: Notes) -> None:
         notes.alert(colour_doubt(flight.basis.stored_nm), bars="judging")
 
 
-def _check_dark_level(scene: Scene, pixels: TilePixels, notes: Notes) -> None:
-    units = pixels.units
-    # Raising the whole flight must not hide that only a part was too low.
-    lifts = scene.offset[list(units.bands.colour)] if isinstance(scene, LiftedScene) else np.zeros(3)
-    has_negatives = bool((lifts > _picture(pixels)[list(pixels.job.working.bands.colour)].T).any())
-    shades = cache(lambda: _shades(pixels) - lifts)
-    for found in uneven_dark_levels(units.spectra, units.bands, units.xy_m, shades, has_negatives):
-        before, after = (
-            score_anomaly(units.table, spectra, units.bands)[0]
-            for spectra in (units.spectra, found.removed_from(units.spectra))
-        )
+def _check_dark_level(pixels: TilePixels, places: np.ndarray, around: np.ndarray, notes: Notes) -> None:
+    units, xy_m = pixels.units, pixels.units.xy_m
+    for found in uneven_dark_levels(units.spectra[places], units.bands, around, pixels.job.working.bands, xy_m[places]):
+        shift, shares = found.shift, found.shares[KDTree(xy_m[places]).query(xy_m)[1]]
+        mended = units.spectra - np.outer(shares.astype(np.float32), shift.astype(np.float32))
+        before, after = (score_anomaly(units.table, spectra, units.bands)[0] for spectra in (units.spectra, mended))
         is_changed = ((before >= UNUSUAL) != (after >= UNUSUAL)) & (abs(before - after) > UNUSUAL - NOTABLE)
-        if is_changed.sum() < max(_LEAST_CHANGED, _LEAST_CHANGED_SHARE * found.odd_count):
+        if is_changed.sum() < max(_LEAST_CHANGED, _LEAST_CHANGED_SHARE * (shares > 0.5).sum()):
             continue
-        worst = np.abs(found.levels).argmax()
-        (lon, lat), level = units.table[["lon", "lat"]].iloc[worst], found.levels[worst]
+        (lon, lat), band = units.table[["lon", "lat"]].iloc[shares.argmax()], np.abs(shift).argmax()
         notes.alert(
             f"The dark level differs across the flight. Near longitude {lon:.5f}, latitude {lat:.5f}, leaves and shade "
-            f"alike read {abs(level):.3f} {'higher' if level > 0 else 'lower'} than elsewhere, so healthy plants "
-            "would look sick. Calibrate the flight again, or leave that part out with a boundary.",
+            f"alike read up to {abs(shift[band]):.3f} {'higher' if shift[band] > 0 else 'lower'} than elsewhere, so "
+            "healthy plants would look sick. Calibrate the flight again, or leave that part out with a boundary.",
             bars="judging",
         )
         return
@@ -91,25 +83,50 @@ def _picture(pixels: TilePixels) -> np.ndarray:
     return overview.values[:, rows][:, overview.valid[rows]]
 
 
-def _shades(pixels: TilePixels) -> np.ndarray:
-    """(plants, 3) the darkest red, green and blue on and around each, or NaN where the overview has no pixel."""
+def _surroundings(pixels: TilePixels) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of some plants, and (plants, pixels, bands) a lattice of the overview's pixels on and around each."""
     units, overview, working = pixels.units, pixels.overview, pixels.job.working
-    stride = int(np.sqrt(overview.valid.size / np.clip(50 * len(units), _PICTURE_PIXELS, 10 * _PICTURE_PIXELS))) + 1
-    places = np.argwhere(overview.valid[::stride, ::stride]) * stride
-    xy_m = units.grid.lonlat_to_ground_m(*working.grid.to_lonlat(*(places.T * overview.stride + 0.5)))
-    distances_m, nearest = KDTree(units.xy_m).query(xy_m, distance_upper_bound=_SHADE_REACH * units.plant_size_m)
-    is_near = np.isfinite(distances_m)
-    colours = pd.DataFrame(overview.values[:, *places[is_near].T][list(working.bands.colour)].T)
-    return colours.groupby(nearest[is_near]).quantile(_SHADE_SHARE).reindex(range(len(units))).to_numpy()
+    places = np.random.default_rng(0).permutation(len(units))[:_MOST_PLACES]
+    pixel_m, shape = overview.stride * working.grid.mean_pixel_size_m, overview.valid.shape
+    reach = max(_REACH * units.plant_size_m / pixel_m, _ACROSS // 2)
+    steps = np.rint(np.linspace(-reach, reach, _ACROSS)).astype(int)
+    rows, cols = (
+        (middles[:, None] // overview.stride + steps).clip(0, side - 1)
+        for middles, side in zip(_pixels_of(units, places, working.grid), shape, strict=True)
+    )
+    lattice = (rows[:, :, None] * shape[1] + cols[:, None]).reshape(len(places), -1)
+    # The plant's own pixel stands in for those that were not flown.
+    is_valid, own = overview.valid.take(lattice), lattice[:, [_ACROSS**2 // 2]]
+    is_seen = overview.valid.take(own[:, 0]) & (is_valid.mean(axis=1) > 0.5)
+    around = overview.values.reshape(len(working.bands), -1).take(np.where(is_valid, lattice, own)[is_seen], axis=1)
+    return places[is_seen], np.moveaxis(around, 0, -1)
 
 
-def _hot_spot_windows(units: Units) -> list[list[Window]]:
-    """For each of the largest, windows on its middle and on two more of its plants."""
+def _hot_spot_windows(units: Units) -> list[Window]:
+    """On the middle of each of the largest."""
     grid, is_suspect = units.grid, units.table["anomaly"].to_numpy() >= UNUSUAL
     most = max(_FEWEST_SPOTS, grid.height * grid.width // _PIXELS_A_SPOT)
-    windows = []
-    for spot in find_hot_spots(units.xy_m, is_suspect, most):
-        plants = units.table.iloc[[spot.middle, *spot.members[[len(spot.members) // 4, -len(spot.members) // 4]]]]
-        rows, cols = grid.from_world(*reproject(LONLAT, grid.crs, plants["lon"], plants["lat"]))
-        windows.append([window_around(int(row), int(col), grid.window) for row, col in zip(rows, cols, strict=True)])
-    return windows
+    return _windows_on(units, np.array([spot.middle for spot in find_hot_spots(units.xy_m, is_suspect, most)], int))
+
+
+def _discordant_windows(units: Units, places: np.ndarray, around: np.ndarray) -> list[Window]:
+    """On the suspect around which the bands have the least in common, and on its neighbours."""
+    suspects = np.flatnonzero(units.table["anomaly"].to_numpy()[places] >= UNUSUAL)
+    if len(places) < LEAST_PLACES or len(suspects) < _LEAST_CHANGED:
+        return []
+    xy_m = units.xy_m[places]
+    nearby = KDTree(xy_m).query(xy_m[suspects], NEARBY)[1]
+    worst = nearby[np.median(discord(around)[nearby], axis=1).argmax()]
+    side = np.clip(2 * units.plant_size_m / units.grid.mean_pixel_size_m, SIDE / 2, SIDE)
+    return _windows_on(units, places[worst], int(side))
+
+
+def _windows_on(units: Units, plants: np.ndarray, side: int = SIDE) -> list[Window]:
+    middles = _pixels_of(units, plants, units.grid).T.tolist()
+    return [window_around(row, col, units.grid.window, side) for row, col in middles]
+
+
+def _pixels_of(units: Units, plants: np.ndarray, grid: Grid) -> np.ndarray:
+    """(2, plants) rows and columns."""
+    lon, lat = (units.table[name].to_numpy()[plants] for name in ("lon", "lat"))
+    return np.array(grid.from_world(*reproject(LONLAT, grid.crs, lon, lat)), int)

@@ -66,9 +66,10 @@ def test_uneven_negative_reflectance_gives_a_census_and_no_suspect(sound, tmp_pa
     assert record_of(tmp_path / "later_out")["recipe"] == "lda"
 
 
-def test_lifted_reflectance_is_mapped_but_not_treated(sound, tmp_path, survey_command):
+@pytest.mark.parametrize(("width", "amount"), [(1, 0.06), (1 / 3, 0.025)])
+def test_lifted_reflectance_is_mapped_but_not_treated(sound, tmp_path, survey_command, width, amount):
     def spoil(values):
-        values[[0, 2]] -= 0.06
+        values[[0, 2], :, : int(width * values.shape[2])] -= amount
 
     survey_command("run", spoilt(sound, tmp_path / "flight", spoil), "--out", tmp_path / "out", *OPTIONS)
     unusual = [(features_of(at / "out" / "plants.geojson")[0]["anomaly"] >= 3).sum() for at in (sound, tmp_path)]
@@ -90,7 +91,7 @@ def test_bands_that_were_moved_back_give_the_sound_flights_result(sound, tmp_pat
     assert list((tmp_path / "out").rglob("*.shp"))
 
 
-@pytest.mark.parametrize(("bands", "amount"), [(np.s_[:], 0.015), (np.s_[:], -0.015), ([0, 2], -0.025)])
+@pytest.mark.parametrize(("bands", "amount"), [(np.s_[:], 0.015), (np.s_[:], -0.015), ([1], -0.02), ([2], 0.015)])
 def test_a_dark_level_that_is_wrong_in_a_part_gives_no_suspect(sound, tmp_path, survey_command, bands, amount):
     def spoil(values):
         values[bands, :, : values.shape[2] // 3] += amount
@@ -99,6 +100,16 @@ def test_a_dark_level_that_is_wrong_in_a_part_gives_no_suspect(sound, tmp_path, 
     assert "differs across the flight" in survey_command("run", flight, "--out", out, *OPTIONS).stdout
     assert (features_of(out / "plants.geojson")[0]["anomaly"] == 0).all()
     assert not list(out.rglob("*.shp"))
+
+
+def test_a_narrow_strip_out_of_register_gives_no_suspect(sound, tmp_path, survey_command):
+    def spoil(values):
+        strip = values[4, :, : values.shape[2] // 6]
+        strip[:] = np.roll(strip, 6, axis=0)
+
+    flight, out = spoilt(sound, tmp_path / "flight", spoil), tmp_path / "out"
+    assert "out of register" in survey_command("run", flight, "--out", out, *OPTIONS).stdout
+    assert (features_of(out / "plants.geojson")[0]["anomaly"] == 0).all()
 
 
 def test_dimmer_light_in_a_part_is_no_dark_level(sound, tmp_path, survey_command):

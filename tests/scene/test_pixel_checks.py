@@ -209,9 +209,9 @@ def test_an_offset_in_one_patch_is_found_when_that_is_looked_at(tmp_path):
     values[:, 900:1200, 900:1200] = shifted(values, {4: (7, 0)})[:, 900:1200, 900:1200]
     write_tiff(tmp_path / "a.tif", values, FIVE_NAMES)
     flight, notes = noted(tmp_path)
-    check_patches(flight.sample, [[Window(100, 100 + step, 128, 128) for step in (0, 50, 100)]], notes)
+    check_patches(flight.sample, [], [Window(100, 100 + step, 128, 128) for step in (0, 50, 100)], notes)
     assert notes.problems == []
-    check_patches(flight.sample, [[Window(950, 950 + step, 128, 128) for step in (0, 50, 100)]], notes)
+    check_patches(flight.sample, [], [Window(950, 950 + step, 128, 128) for step in (0, 50, 100)], notes)
     assert "842 nm lies 7 pixels" in notes.fault
 
 

@@ -96,6 +96,13 @@ def lies_apart(sample: PixelSample) -> bool:
     return any(match.is_clear and np.hypot(*match.offset) >= NOTABLE_PIXELS for each in matches for match in each)
 
 
+def discord(around: np.ndarray) -> np.ndarray:
+    """For (places, pixels, bands), how little the bands have in common at each place. It only says where to look."""
+    centred = around - around.mean(axis=1, keepdims=True)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + np.float32(1e-9)
+    return np.linalg.det(centred.transpose(0, 2, 1) @ centred)
+
+
 def check_register(sample: PixelSample, notes: Notes) -> None:
     _check_evenness(sample, _matches(sample.patches, _reference(sample)), notes)
 

@@ -47,15 +47,13 @@ def may_hold_infrared(opened: OpenedImagery) -> bool:
     return bool(opened.basis.camera_filter) or is_tinted or not shows_leaves(sample, may_be_dry=True)
 
 
-def check_patches(sample: PixelSample, patches: list[list[Window]], notes: Notes) -> None:
-    """Look for faults in some small parts of the flight. A part's other windows are read if its first shows one."""
-    middles = [sample.at(windows[:1]) for windows in patches]
+def check_patches(sample: PixelSample, crowded: list[Window], discordant: list[Window], notes: Notes) -> None:
+    """Look for clipping where suspects crowd, and for bands that lie apart where they have the least in common."""
     attempt = Notes()
-    if middles:
-        check_highlights(sample.joined(middles), attempt)
-    for middle, windows in zip(middles, patches, strict=True):
-        if not attempt.bars_judging and lies_apart(middle):
-            check_register(sample.at(windows), attempt)
+    if crowded:
+        check_highlights(sample.joined(sample.at(crowded)), attempt)
+    if not attempt.bars_judging and lies_apart(sample.at(discordant[:2])):
+        check_register(sample.at(discordant), attempt)
     # A lesser fault of the whole flight has been named already.
     if attempt.bars_judging or (attempt.bars_treatment and not notes.bars_treatment):
         notes.include(attempt)

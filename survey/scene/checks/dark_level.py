@@ -1,122 +1,152 @@
-"""A dark level that is wrong in part of a flight. It adds the same to every pixel there, and so changes every ratio.
+"""A dark level that is wrong in part of a flight. It changes every ratio there.
 
-Disease and cloud change shade less than sunlit leaves, and never make it negative. A dark level changes shade as much
-as anything. One that is a little too high in some bands only cannot be told from disease.
+It adds the same to leaves, shade and bare ground. Disease changes only the leaves, another soil only the ground, and
+cloud each by its own brightness.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.spatial import KDTree
 
 from survey.core.bands import Bands
 from survey.scene.checks.negative import NO_LIGHT
 
-LEAST_PLANTS = 20
-# The plants that share one level, and the most at which it is worked out.
-_NEARBY, _MOST_PLACES = 7, 4000
-# A shift must be this share of the leaves' darkest band, and this many times what neighbours differ by.
-_LEAST_SHIFT, _LEAST_SPREADS = 0.08, 4.0
-# A sound flight can show a shift of up to this.
-_LEAST_REFLECTANCE = 0.004
-# Shade and leaves must each show this share of the other's shift.
-_ALIKE = 0.5
+LEAST_PLACES = 20
+# The places that share one level.
+NEARBY = 7
+# Of the pixels around a plant, the darkest are shade, and the brightest in red are ground.
+_SHADE_SHARE, _GROUND_SHARE = 0.1, 0.15
+# In reflectance: a likely error of the dark level, the least that a sound flight does not show, and a camera's noise.
+_LIKELY_SHIFT, _LEAST_SHIFT, _NOISE = 0.04, 0.004, 3e-4
+# By how much the light differs across a flight, and between the leaves, shade and ground of one place.
+_LIGHT, _OWN_LIGHT = 0.25, 0.05
+# A shift of all bands must be this many times what neighbours differ by, and show by this share in the shade.
+_LEAST_SPREADS, _IN_SHADE = 4.0, 0.5
+# Any other must leave at most this share of the difference, and beat every natural cause by this many variances.
+_MOST_UNEXPLAINED, _LEAST_LEAD = 0.1, 1.5
+# Shade with no light at all is itself a sign.
+_MOST_UNEXPLAINED_IF_BLACK = 0.25
+# Shares of the furthest level: from the first a place is odd, and up to the second it is usual.
+_ODD, _USUAL = 0.6, 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class DarkLevels:
-    """levels: by how much each plant reads higher than the usual one, in the band where `by_band` is 1.
+    """`shift`: by how much each band reads higher in the odd part. `shares`: how much of that each place has."""
 
-    odd_count: the plants where it is furthest off.
-    """
-
-    levels: np.ndarray
-    by_band: np.ndarray
-    odd_count: int
-
-    def removed_from(self, spectra: np.ndarray) -> np.ndarray:
-        return spectra - np.outer(self.levels.astype(np.float32), self.by_band.astype(np.float32))
+    shift: np.ndarray
+    shares: np.ndarray
 
 
 def uneven_dark_levels(
-    spectra: np.ndarray, bands: Bands, xy_m: np.ndarray, shades: Callable[[], np.ndarray], has_negatives: bool
+    leaves: np.ndarray, bands: Bands, around: np.ndarray, around_bands: Bands, xy_m: np.ndarray
 ) -> Iterator[DarkLevels]:
-    """Each way in which the (plants, bands) spectra show more than one level.
-
-    `shades` gives the darkest red, green and blue around each plant, (plants, 3), with NaN where that is unknown.
-    """
-    if len(spectra) < LEAST_PLANTS:
+    """`leaves` are (places, bands) spectra, and `around` (places, pixels, some bands) all that shows near each."""
+    if len(leaves) < LEAST_PLACES:
         return
-    places = np.random.default_rng(0).permutation(len(spectra))[:_MOST_PLACES]
-    nearby = KDTree(xy_m, balanced_tree=False, compact_nodes=False).query(xy_m[places], _NEARBY)[1]
+    (red, _, blue), nearby = around_bands.colour, KDTree(xy_m).query(xy_m, NEARBY)[1]
+    shade = _mean_of_lowest(around, around.sum(axis=2), _SHADE_SHARE)
     named = sorted({*bands.colour, *filter(None, map(bands.named, ("rededge", "nir")))})
-    leaves = spectra[nearby[..., None], named]
-    found = [_in_all_bands(leaves, places, shades)]
-    if has_negatives:
-        found.append(_under_zero(spectra[nearby[..., None], list(bands.colour)], shades()[nearby]))
-    for levels in (levels for levels in found if levels is not None):
-        of_plants = levels[KDTree(xy_m[places]).query(xy_m)[1]]
-        # Cloud or disease in the same part can spoil the second guess.
-        for by_band in (np.ones(len(bands)), (_shift(spectra[places], levels) / _shift(levels, levels)).clip(0, 1)):
-            yield DarkLevels(of_plants, by_band, int(_parts(of_plants)[0].sum()))
+    if found := _in_all_bands(leaves[:, named].astype(float), shade, blue, nearby):
+        yield DarkLevels(np.full(len(bands), found.shift), found.shares)
+    all_nm, some_nm = bands.wavelengths_nm, around_bands.wavelengths_nm
+    kinds = (
+        leaves[:, np.searchsorted(all_nm, some_nm)],
+        shade,
+        _mean_of_lowest(around, -around[..., red], _GROUND_SHARE),
+    )
+    if found := _in_any_bands(np.stack(kinds, axis=1).astype(float), nearby, around_bands):
+        yield DarkLevels(np.interp(all_nm, some_nm, found.shift), found.shares)
 
 
-def _in_all_bands(leaves: np.ndarray, places: np.ndarray, shades: Callable[[], np.ndarray]) -> np.ndarray | None:
-    """Each place's level. `leaves` are (places, nearby plants, bands), each place's own plant first."""
-    usual = np.median(leaves[:, 0], axis=0)
-    weights, spread = _level_filter(leaves[:, 0] - leaves[:, _NEARBY // 2], usual)
-    levels = np.median(leaves @ weights, axis=1)
+def _in_all_bands(leaves: np.ndarray, shade: np.ndarray, blue: int, nearby: np.ndarray) -> DarkLevels | None:
+    """No disease shifts all bands alike, so this does without the ground."""
+    usual = np.median(leaves, axis=0)
+    weights = np.linalg.solve(_covariance(leaves, nearby) + np.outer(usual, usual), np.ones(len(usual)))
+    levels = leaves @ weights / weights.sum()
+    shares = _shares(levels, nearby)
+    if shares is None:
+        return None
+    step, spread = _step(levels, shares), np.median(np.abs(levels - levels[nearby[:, NEARBY // 2]]))
+    if abs(step) <= max(_LEAST_SPREADS * spread, _LEAST_SHIFT):
+        return None
+    # Soil and disease change blue least, and a sick patch moves the near infrared the other way.
+    in_shade = _step(shade, shares) / step
+    return DarkLevels(step, shares) if in_shade[blue] >= _IN_SHADE and in_shade.min() > -1 else None
+
+
+def _in_any_bands(seen: np.ndarray, nearby: np.ndarray, bands: Bands) -> DarkLevels | None:
+    """`seen` is (places, 3, bands): leaves, shade and ground."""
+    usual, spectra = np.median(seen, axis=0), seen.reshape(len(seen), -1)
+    own = [_covariance(seen[:, kind], nearby) + _OWN_LIGHT**2 * np.outer(usual[kind], usual[kind]) for kind in range(3)]
+    weights, causes = np.linalg.inv(block_diag(*own) + _LIGHT**2 * np.outer(usual, usual)), _causes(usual, bands)
+    # The likeliest place shows which bands are off, and these show how far the part reaches.
+    shifts, lead, left, _ = _explain(spectra[nearby].mean(axis=1) - spectra.mean(axis=0), weights, causes)
+    shift = shifts[(lead / (1 + left)).argmax()]
+    for _ in range(2):
+        shares = _shares(spectra @ weights @ shift, nearby)
+        if shares is None:
+            return None
+        [shift], [lead], [left], [whole] = _explain(_step(spectra, shares)[None], weights, causes)
+        has_light = np.median(seen[shares > _ODD, 1], axis=0).min() >= NO_LIGHT
+        found = DarkLevels(shift[: len(bands)], shares)
+    is_explained = left <= whole * (_MOST_UNEXPLAINED if has_light else _MOST_UNEXPLAINED_IF_BLACK)
+    return found if is_explained and lead >= _LEAST_LEAD and np.abs(shift).max() > _LEAST_SHIFT else None
+
+
+def _mean_of_lowest(around: np.ndarray, keys: np.ndarray, share: float) -> np.ndarray:
+    count = round(share * keys.shape[1])
+    return around[np.arange(len(keys))[:, None], np.argpartition(keys, count)[:, :count]].mean(axis=1)
+
+
+def _shares(levels: np.ndarray, nearby: np.ndarray) -> np.ndarray | None:
+    """0 at the usual level, and 1 at the furthest from it."""
+    levels = np.median(levels[nearby], axis=1)
     levels -= np.median(levels)
-    if not levels.any():
-        return None
-    step = _shift(levels, levels)
-    if abs(step) <= max(_LEAST_SHIFT * usual.min(), _LEAST_SPREADS * spread, _LEAST_REFLECTANCE):
-        return None
-    # Soil and disease change blue least.
-    return levels if _shift(shades()[places, -1], levels) / step >= _ALIKE else None
+    return levels / levels[np.abs(levels).argmax()] if levels.any() else None
 
 
-def _under_zero(leaves: np.ndarray, shades: np.ndarray) -> np.ndarray | None:
-    """Each place's level, if shade is negative in a part. Both are (places, nearby plants, 3)."""
-    leaves, shades = np.median(leaves, axis=1), _known_median(shades, axis=1)
-    if np.isnan(shades).all():
-        return None
-    colour = int(np.nanmin(shades, axis=0).argmin())
-    leaves, shades = leaves[:, colour], shades[:, colour]
-    # The sound part is the brightest in shade, though it may be the smaller.
-    levels = np.nan_to_num(shades - np.nanquantile(shades, 0.7)).clip(max=0)
-    if not levels.any() or np.median(shades[_parts(levels)[0]]) > -NO_LIGHT:
-        return None
-    return levels if _ALIKE <= _shift(leaves, levels) / _shift(shades, levels) <= 1 / _ALIKE else None
+def _step(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """From the usual places to the odd ones."""
+    return values[shares > _ODD].mean(axis=0) - values[shares < _USUAL].mean(axis=0)
 
 
-def _parts(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where the level is furthest from the usual, and where it is unlike that."""
-    shares = levels / levels[np.abs(levels).argmax()]
-    return shares > 0.7, shares < 0.3
-
-
-def _shift(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """By how much the values differ between the two parts. NaN if a part has none."""
-    odd, usual = (_known_median(values[part]) for part in _parts(levels))
-    return odd - usual
-
-
-def _known_median(values: np.ndarray, axis: int = 0) -> np.ndarray:
-    return np.ma.filled(np.ma.median(np.ma.masked_invalid(values), axis=axis), np.nan)
-
-
-def _level_filter(differences: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights that sum to 1, and see as little as they can of the light and of the differences between neighbours.
-
-    With them comes the spread of what they still see. Neighbours on two sides of a seam are left out.
-    """
-    kept, count = differences.astype(float), len(usual)
+def _covariance(spectra: np.ndarray, nearby: np.ndarray) -> np.ndarray:
+    """What is natural between neighbours. Those on two sides of a seam are left out."""
+    kept = differences = spectra - spectra[nearby[:, -1]]
+    light = _LIGHT * np.median(spectra, axis=0)
     for _ in range(3):
-        moments = kept.T @ kept / len(kept) + np.outer(usual, usual) + 1e-6 * (usual @ usual) * np.eye(count)
-        weights = np.linalg.solve(moments, np.ones(count))
-        weights /= weights.sum()
-        seen = np.abs(differences @ weights)
-        kept = differences[seen <= 6 * np.median(seen)]
-    return weights, float(np.median(seen))
+        natural = kept.T @ kept / (2 * len(kept)) + _NOISE**2 * np.eye(len(light))
+        squares = (differences @ np.linalg.inv(natural + np.outer(light, light)) * differences).sum(axis=1)
+        kept = differences[squares <= 9 * np.median(squares)]
+    return natural
+
+
+def _causes(usual: np.ndarray, bands: Bands) -> np.ndarray:
+    """(causes, 3) how much a natural one shows in leaves, shade and ground: as leaves do, as soil does, or in one."""
+    red, green, _ = bands.colour
+    leafy, bare = usual[:, bands.named("nir") or green] - usual[:, red], usual[:, red]
+    return np.vstack([leafy / max(leafy[0], _NOISE), bare / max(bare[2], _NOISE), np.eye(3)]).clip(0, 1)
+
+
+def _explain(steps: np.ndarray, weights: np.ndarray, causes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each difference in leaves, shade and ground: the one shift that fits all three, and three sums of squares.
+
+    They are what it explains beyond the best natural cause, what it leaves, and the whole.
+    """
+    weighted, identity = steps @ weights, np.eye(len(weights) // 3)
+
+    def fit(shows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        design = np.kron(shows, identity)
+        fitted = (
+            weighted @ design.T @ np.linalg.solve(design @ weights @ design.T + identity / _LIKELY_SHIFT**2, design)
+        )
+        return fitted, (fitted * weighted).sum(axis=1)
+
+    shifts, explained = fit(np.ones(3))
+    left = ((steps - shifts) @ weights * (steps - shifts)).sum(axis=1)
+    lead = explained - np.max([fit(shows)[1] for shows in causes], axis=0)
+    return shifts, lead, left, (steps * weighted).sum(axis=1)

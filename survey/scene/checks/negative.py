@@ -25,10 +25,6 @@ _SPOTS, _SPOT_SIDE = 300, 16
 _REMEDY = "Calibrate the flight again: check the dark reference, and the dark panel's reflectance."
 
 
-class LiftedScene(RescaledScene):
-    """Its `offset` is by how much each band was raised."""
-
-
 def lift_negatives(sample: PixelSample, notes: Notes) -> Scene:
     """The sample's own scene, unless its foliage has bands that read too low throughout."""
     blocks = sample.blocks
@@ -54,7 +50,7 @@ def lift_negatives(sample: PixelSample, notes: Notes) -> Scene:
         f"Indices such as NDVI are only approximate. {_REMEDY}",
         bars="treatment",
     )
-    return LiftedScene(scene, scene.bands, np.arange(len(lifts)), np.ones_like(lifts), lifts)
+    return RescaledScene(scene, scene.bands, np.arange(len(lifts)), np.ones_like(lifts), lifts)
 
 
 def check_dark_patches(bands: Bands, values: np.ndarray, valid: np.ndarray, notes: Notes) -> None:

@@ -47,9 +47,8 @@ class PixelSample:
         found = _flown_patches(self.scene, self.roles, windows, 1)
         return replace(self, windows=list(found), patches=list(found.values()))
 
-    def joined(self, others: list["PixelSample"]) -> "PixelSample":
-        windows = [window for sample in (self, *others) for window in sample.windows]
-        return replace(self, windows=windows, patches=[patch for sample in (self, *others) for patch in sample.patches])
+    def joined(self, other: "PixelSample") -> "PixelSample":
+        return replace(self, windows=self.windows + other.windows, patches=self.patches + other.patches)
 
     @cached_property
     def planes(self) -> list[dict[str, np.ndarray]]:
@@ -94,9 +93,9 @@ def _searched_windows(scene: Scene, count: int) -> list[Window]:
     return [window_around(one.row + one.height // 2, one.col + one.width // 2, whole) for one in flown]
 
 
-def window_around(row: int, col: int, whole: Window) -> Window:
-    top, left = np.minimum(np.subtract((row, col), SIDE // 2), np.subtract(whole.shape, SIDE)).clip(min=0).tolist()
-    return Window(top, left, SIDE, SIDE).intersection(whole)
+def window_around(row: int, col: int, whole: Window, side: int = SIDE) -> Window:
+    top, left = np.minimum(np.subtract((row, col), side // 2), np.subtract(whole.shape, side)).clip(min=0).tolist()
+    return Window(top, left, side, side).intersection(whole)
 
 
 def spread_windows(whole: Window) -> list[Window]:
