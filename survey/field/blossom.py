@@ -18,7 +18,7 @@ _BRIGHTER, _BRIGHTER_IN_BLOOM = 0.3, 0.15
 
 def is_in_flower(table: pd.DataFrame, bands: Bands, crop: str) -> np.ndarray:
     """table: x_m, y_m and the colour of each crown's sunlit leaves."""
-    if crop != "tree" or not bands.has_true_colour:
+    if crop != "tree" or not bands.has_true_colour or not len(table):
         return np.zeros(len(table), bool)
     colours = table[["leaf_red", "leaf_green", "leaf_blue"]].to_numpy(float)
     red, green, blue = np.log(colours.T)

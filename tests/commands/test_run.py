@@ -95,6 +95,7 @@ def test_bare_ground_gives_empty_maps_and_no_valid_pixel_an_error(survey_command
     result = survey.run(flight, tmp_path / "out")
     assert result.plants.empty
     assert result.summary().splitlines()[1].startswith("Single plants cannot be found reliably")
+    assert survey.run(flight, tmp_path / "out", crop="tree", plant_size_m=4).plants.empty
     with rasterio.open(flight / "ortho.tif", "r+") as mosaic:
         mosaic.write_mask(np.zeros(mosaic.shape, bool))
     assert "valid" in survey_command("run", flight, "--out", tmp_path / "none", status=2).output
