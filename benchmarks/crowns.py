@@ -1,26 +1,16 @@
-"""Accuracy of crowns, fronds and anomaly, from whole runs; and their cost on a large plant table.
+"""Accuracy of crowns, fronds and anomaly, from whole runs on simulated flights: python benchmarks/crowns.py"""
 
-python benchmarks/crowns.py [simulated] [real] [speed]
-"""
-
-import sys
 import tempfile
-import time
-import tracemalloc
 from pathlib import Path
 
 import geopandas as gpd
-import numpy as np
-import pandas as pd
-from harness import REAL_DATA, print_header, print_row, survey
+from harness import print_header, print_row, survey
 from rasterio.features import rasterize
 from sklearn.metrics import roc_auc_score
 from truth import nearest_found
 
-from survey.core.bands import Bands
-from survey.field.anomaly import UNUSUAL, judge_plants
-from survey.plants.crowns import LEAF_TRAITS
-from survey.simulate.field import Field, FieldSpec
+from survey.field.anomaly import UNUSUAL
+from survey.simulate.field import FieldSpec
 from survey.simulate.flight import simulate
 
 SEED = 2027
@@ -38,8 +28,7 @@ def matched(out, truth, tolerance_m):
     """The run's plants, and the truth with the id and anomaly of the plant found at each place."""
     plants = gpd.read_file(out / "plants.geojson").to_crs(truth.crs)
     distances_m, nearest = nearest_found(plants, truth)
-    plants["rank"] = plants["anomaly"].rank(ascending=False)
-    found = plants.loc[nearest, ["plant_id", "anomaly", "anomaly_reason", "rank"]].reset_index(drop=True)
+    found = plants.loc[nearest, ["plant_id", "anomaly"]].reset_index(drop=True)
     return plants, truth.join(found[distances_m < tolerance_m])
 
 
@@ -87,38 +76,6 @@ def simulated(scratch):
         )
 
 
-def real(scratch):
-    print_header("Real flight", "Labelled", "Rank by anomaly", "Reason")
-    for name in ("oil_palm_block", "oil_palm_young"):
-        survey("run", REAL_DATA / "flights" / name, "--out", scratch / name, "--crop", "palm")
-        plants, truth = matched(scratch / name, gpd.read_file(REAL_DATA / "truth" / f"{name}.gpkg", layer="plants"), 3)
-        for palm in truth[truth["label"].isin(["yellow", "dead"])].itertuples():
-            rank = "not found" if np.isnan(palm.rank) else f"{palm.rank:.0f} of {len(plants)}"
-            print_row(name, palm.label, rank, "-" if np.isnan(palm.rank) else palm.anomaly_reason)
-
-
-def speed(_):
-    spec = FieldSpec("tree").holding(500_000)
-    plants = Field(spec).plants
-    table = pd.DataFrame(
-        {"x_m": plants["x_m"], "y_m": plants["y_m"], "diameter_m": 2 * plants["radius_m"], "block": "a"}
-    )
-    spectra = np.random.default_rng(0).normal(0.2, 0.01, (len(table), 5)).astype(np.float32)
-    table = table.assign(in_view=1.0, **dict.fromkeys(LEAF_TRAITS, spectra[:, 0]))
-    steps = {
-        "condition and anomaly": lambda: judge_plants(table, spectra, Bands((475, 560, 668, 717, 842)), "tree"),
-    }
-    print_header("500,000 plants", "CPU seconds", "Peak of arrays, MB")
-    for name, step in steps.items():
-        tracemalloc.start()
-        started_s = time.process_time()
-        step()
-        print_row(name, time.process_time() - started_s, tracemalloc.get_traced_memory()[1] // 10**6)
-        tracemalloc.stop()
-
-
 if __name__ == "__main__":
-    parts = {"simulated": simulated, "real": real, "speed": speed}
     with tempfile.TemporaryDirectory() as folder:
-        for part in sys.argv[1:] or parts:
-            parts[part](Path(folder))
+        simulated(Path(folder))

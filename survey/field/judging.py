@@ -39,7 +39,7 @@ class FieldShift:
         )
         if self.is_in_pattern:
             cause = (
-                "Even the best plants of this field look like the sick ones that the model learnt from. That can be "
+                "Even the best plants of this field look like the sick ones that the model learned from. That can be "
                 "another age, variety or camera, or an epidemic, and the imagery can't tell which."
             )
         if self.extent is Extent.FIELD:

@@ -28,7 +28,7 @@ from survey.networks.graph import Graph
 _SCOUT = "Label plants on this flight."
 _EPIDEMIC = "The labels show that even the plants that look typical are sick, so the field is mapped as an epidemic."
 _SHIPPED = (
-    "{} learnt from another estate how sick plants look from the air. It diagnoses nothing, and misses infection that "
+    "{} learned from another estate how sick plants look from the air. It diagnoses nothing, and misses infection that "
     "does not show yet. Its count can be far too low or too high. Check flagged plants on foot; your labels then "
     "refine it."
 )
@@ -213,9 +213,9 @@ def _last_probability(rows: pd.DataFrame, last: Mapping | None, judge: Judge) ->
 def _better(
     new: ModelChoice, last: ModelChoice, is_sick: np.ndarray, by_new: np.ndarray, by_last: np.ndarray
 ) -> ModelChoice:
-    """On the newest labels, by probabilities from models that had not seen them. The new one has learnt from more."""
+    """On the newest labels, by probabilities from models that had not seen them. The new one has learned from more."""
     if min(is_sick.sum(), (~is_sick).sum()) < FEWEST_TO_SETTLE:
-        return new.because("The new model has learnt from more labels than the field's last one, and replaces it.")
+        return new.because("The new model has learned from more labels than the field's last one, and replaces it.")
     new_auc, last_auc = auc(is_sick, by_new), auc(is_sick, by_last)
     scores = f"AUC {new_auc:.3f} against {last_auc:.3f} on the {len(is_sick)} newest labels"
     is_further_off = np.mean((by_new - is_sick) ** 2) > np.mean((by_last - is_sick) ** 2)

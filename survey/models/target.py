@@ -69,10 +69,9 @@ def choose_classes(
         raise InputError(
             source, f"{min(both)!r} is set as both healthy and a disease", "Correct [labels] in flight.toml."
         )
-    typos = [name for name in common if name not in healthy_labels and is_typo_of(name, ["healthy"])]
+    typos = [name for name in common if name not in (*healthy_labels, *HEALTHY) and is_typo_of(name, ["healthy"])]
     if listed is None and typos:
-        cause = f"{typos[0]!r} looks like a misspelling of 'healthy', and would be mapped as a disease"
-        raise InputError(source, cause, _name_healthy([*sorted(healthy_labels), *typos]))
+        raise misspelt_healthy(source, typos, sorted(healthy_labels))
     if is_mostly_scores(counts.elements()):
         raise InputError(source, "this needs classes, and it has severity scores", "Give a `label` column.")
     if listed is None and healthy_labels & set(common) and np.isfinite(plain_numbers(counts)).sum() > _MOST_CODES:
@@ -100,6 +99,10 @@ def is_typo_of(label: str, words: Iterable[str]) -> bool:
     return bool(difflib.get_close_matches(label, alike_in_length, 1, _TYPO_LIKENESS))
 
 
-def _name_healthy(labels: list[str]) -> str:
-    line = f"healthy = {json.dumps(labels, ensure_ascii=False)}"
-    return f"Name the label of healthy plants in flight.toml, for example:\n[labels]\n{line}"
+def misspelt_healthy(source: str | PathLike[str], typos: list[str], healthy: list[str]) -> InputError:
+    cause = f"{typos[0]!r} looks like a misspelling of 'healthy', and would be mapped as a disease"
+    return InputError(source, cause, setting_remedy("healthy", [*healthy, *typos]))
+
+
+def setting_remedy(key: str, names: list[str]) -> str:
+    return f"Say what they mean in flight.toml, for example:\n[labels]\n{key} = {json.dumps(names, ensure_ascii=False)}"

@@ -1,6 +1,5 @@
 """What scouts' words mean. People spray on the answer, so a word that is not known is never guessed."""
 
-import json
 from collections.abc import Collection
 
 import numpy as np
@@ -10,7 +9,14 @@ from survey.core.errors import InputError
 from survey.core.label_words import DISEASE_NAMES, DISEASES, HEALTHY, MAYBE_HEALTHY, NO_PLANT, UNSURE
 from survey.core.settings import LabelSettings
 from survey.core.severity import plain_numbers
-from survey.models.target import HEAD_IT_SEVERITY, MIN_CLASS_SIZE, is_typo_of, normalise_label
+from survey.models.target import (
+    HEAD_IT_SEVERITY,
+    MIN_CLASS_SIZE,
+    is_typo_of,
+    misspelt_healthy,
+    normalise_label,
+    setting_remedy,
+)
 
 
 def named(names: Collection[str] | None) -> list[str]:
@@ -20,14 +26,12 @@ def named(names: Collection[str] | None) -> list[str]:
 
 def known_words(settings: LabelSettings) -> list[str]:
     """All that have a meaning, the user's own included."""
-    own = named([*settings.healthy, *(settings.disease or ()), *settings.ignore])
-    return [*own, *HEALTHY, *sorted(DISEASE_NAMES), *NO_PLANT, *UNSURE]
+    return [*_own_words(settings), *HEALTHY, *sorted(DISEASE_NAMES), *NO_PLANT, *UNSURE]
 
 
 def is_one_of(labels: pd.Series, words: Collection[str], settings: LabelSettings) -> pd.Series:
     """Whether each label is one of these known words, and the settings give it no other meaning."""
-    claimed = named([*settings.healthy, *(settings.disease or ()), *settings.ignore])
-    return labels.isin(words) & ~labels.isin(claimed)
+    return labels.isin(words) & ~labels.isin(_own_words(settings))
 
 
 def is_healthy(classes: pd.Series, settings: LabelSettings) -> pd.Series:
@@ -75,17 +79,20 @@ def refuse_unclear_words(
         raise InputError(source, f"its labels are numbers, which may be scores or classes: {found}", remedy)
     if common and not counts.index.isin(healthy).any():
         likely = next((name for name in unknown if name in MAYBE_HEALTHY), unknown[0])
-        raise InputError(source, f"no label means healthy. The labels are {found}", _setting("healthy", [likely]))
+        raise InputError(source, f"no label means healthy. The labels are {found}", setting_remedy("healthy", [likely]))
     if settings.disease is not None:
         return
     if typos := [name for name in common if is_typo_of(name, healthy)]:
-        cause = f"{typos[0]!r} looks like a misspelling of 'healthy', and would be mapped as a disease"
-        raise InputError(source, cause, _setting("healthy", [*healthy, *typos]))
+        raise misspelt_healthy(source, typos, healthy)
     diseases = disease_names(counts, settings, of_model)
     if unclear := [name for name in common if name not in diseases]:
         cause = f"it is not known whether {unclear[0]!r} is a disease to treat. The labels are {found}"
-        remedy = _setting("disease", [*diseases, *unclear])
+        remedy = setting_remedy("disease", [*diseases, *unclear])
         raise InputError(source, cause, f"{remedy}\nTake out of that line each word that is not a disease.")
+
+
+def _own_words(settings: LabelSettings) -> list[str]:
+    return named([*settings.healthy, *(settings.disease or ()), *settings.ignore])
 
 
 def _other_names(counts: pd.Series, settings: LabelSettings) -> list[str]:
@@ -96,7 +103,3 @@ def _other_names(counts: pd.Series, settings: LabelSettings) -> list[str]:
         if name not in healthy and (name in DISEASE_NAMES or not is_typo_of(name, [*healthy, *commoner])):
             names.append(name)
     return names
-
-
-def _setting(key: str, names: list[str]) -> str:
-    return f"Say what they mean in flight.toml, for example:\n[labels]\n{key} = {json.dumps(names, ensure_ascii=False)}"

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import cv2
 import numpy as np
 
-from survey.core.errors import InputError
+from survey.core.errors import InputError, how_to_install
 from survey.core.sample import Sample
 from survey.core.threads import map_ahead, thread_count
 from survey.models.estimators.classifiers import lda, logistic, standardise
@@ -69,9 +69,8 @@ def _why_unusable(data: TrainingSet) -> str | None:
     if reason := needs_colour_images(data):
         return reason
     if not (find_spec("huggingface_hub") and find_spec("safetensors")):
-        return (
-            "it needs the `embedding` extra, whose pretrained model would probably do better on photos from a new site"
-        )
+        gain = "it needs a pretrained model, which would probably do better on photos from a new site"
+        return f"{gain}. {how_to_install('embedding')}"
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from survey.core.errors import how_to_install
 from survey.core.sample import Sample
 from survey.features.resampling import resize_masked
 from survey.features.selection import anova_f, anova_p, by_loadings, principal_components
@@ -164,7 +165,7 @@ def _describe(data: TrainingSet, validation: CrossValidation, chosen: Candidate,
 
 def _why_unusable(data: TrainingSet) -> str | None:
     if data.has_images and not find_spec("torch"):
-        return "it trains a convolutional network, which needs torch: install flight-survey's `torch` extra"
+        return f"it trains a convolutional network, which needs torch. {how_to_install('torch')}"
     return needs_images(data)
 
 

@@ -84,7 +84,8 @@ def for_the_middle_flight(
 def best_parameters(scores: np.ndarray, base: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The slope, then each class's offset, of softmax(slope x scores + offsets + base), by Newton's method.
 
-    A run fits about seventy of these, in less time than scipy's optimisers take to import.
+    A run fits about seventy of these, in less time than scipy's optimisers take to import
+    (benchmarks/model_libraries.py).
     """
     class_count = scores.shape[1]
     truth = np.eye(class_count)[targets]
