@@ -15,7 +15,7 @@ from survey.field.totals.hot_spots import find_hot_spots
 from survey.scene.checks.band_offsets import discord
 from survey.scene.checks.check import check_patches
 from survey.scene.checks.dark_level import LEAST_PLACES, NEARBY, uneven_dark_levels
-from survey.scene.checks.leaf_colour import colour_doubt, has_dry_leaves, has_green_leaves
+from survey.scene.checks.leaf_colour import colour_doubt, has_dry_leaves, has_green_leaves, shows_leaves
 from survey.scene.checks.negative import check_dark_patches
 from survey.scene.checks.pixel_sample import SIDE, window_around
 from survey.scene.open import Flight
@@ -33,7 +33,11 @@ _DRY = "Took the picture's colours as true, though few leaves are green. A near-
 def look_again(flight: Flight, pixels: TilePixels, notes: Notes) -> str | None:
     """Why the plants can only be counted, if that shows only now."""
     units = pixels.units
-    if flight.sample is None or flight.fault or not len(units):
+    if flight.sample is None or flight.fault:
+        return None
+    if not len(units):
+        if flight.basis.is_colour and not shows_leaves(flight.sample, may_be_dry=True):
+            notes.alert(colour_doubt(flight.basis.stored_nm))
         return None
     if flight.basis.is_colour:
         _check_colour(flight, pixels, notes)

@@ -33,7 +33,7 @@ _LAST_RESORTS = (
     r"(^|/)(report|[^/]*\.files)/",
     r"(^|/)odm_(?!orthophoto|dem)\w+/|(^|/)odm_dem/(?!dsm)",
     r"(^|/)submodels/",
-    r"odm_orthophoto[._](original|render|cut|feathered)|(^|/)dsm\.\w+\.tif$(?<!\.data\.tif)",
+    r"odm_orthophoto[._](original|render|cut|feathered)|(^|/)dsm(\.\w+)+\.tif$(?<!\.data\.tif)",
     r"(3_dsm_ortho|4_index)/(.*/)?tiles/|(^|/)tiles/.*(_mosaic_|_reflectance_|dsm|dem|chm)",
     r"_noalpha_",
 )

@@ -12,6 +12,7 @@ from survey.flight.by_products import earlier_stages
 from survey.flight.cameras import CAMERAS
 from survey.flight.navigation import Navigation
 from survey.formats.images.cube import read_cube
+from survey.formats.images.image import Image
 
 _NOT_IMAGERY = (".spec.hdr", ".cal.hdr", "_igm.hdr")
 
@@ -23,6 +24,11 @@ def find_captures(
     left = [image for image in images if not image.name.lower().endswith(_NOT_IMAGERY)]
     # Headwall's thermal camera has frame indexes of its own.
     left = [image for image in left if image.parent.name.lower() != "flir"]
+    # Finished cubes are often kept in a folder of their own, away from their logs.
+    replaced = earlier_stages(images)
+    last_stages = set(left).difference(*replaced.values())
+    if all(replaced.get(image) and _is_finished(read_cube(image)) for image in last_stages):
+        return [], []
     names: list[str] = []
     attempt = Notes()
     stages: dict[Path, list[Navigation]] = {}
@@ -34,8 +40,6 @@ def find_captures(
         for navigation in navigations:
             stages.setdefault(navigation.files[0], []).append(navigation)
     mapped = [one.cube for group in stages.values() for one in group if one.cube.is_placed]
-    # Finished cubes are often kept in a folder of their own, away from their logs.
-    replaced = earlier_stages(images)
     mapped += [cube for cube in (read_cube(image) for image in left if replaced.get(image)) if cube.is_placed]
     unmapped = [[one for one in group if not one.cube.is_placed] for group in stages.values()]
     if not stages or not all(unmapped) or sum(cube.stage == "reflectance" for cube in mapped) >= len(stages):
@@ -50,6 +54,10 @@ def find_captures(
     starts_s = [np.nanmin(one.times_s, initial=np.inf) if one.times_s is not None else np.inf for one in captures]
     in_order = np.argsort(starts_s, kind="stable") if np.isfinite(starts_s).all() else range(len(captures))
     return names, [captures[index] for index in in_order]
+
+
+def _is_finished(cube: Image) -> bool:
+    return cube.is_placed and cube.stage == "reflectance"
 
 
 def _refuse_strays(images: Sequence[Path], capture: Navigation) -> None:

@@ -26,7 +26,7 @@ MAX_CELLS = 30_000_000
 HEADER_SEARCH_ROWS = 50
 
 _COORDINATE_NAME = re.compile(
-    r"(?:gps_?)?(?:(?P<lat>lat|latitude|latitud|lintang)|lon|long|lng|longitude|longitud|bujur)"
+    r"(?:(?:gps|location|geopoint|coordinates)_?)*(?:(?P<lat>lat|latitude|latitud|lintang)|lon|long|lng|longitude|longitud|bujur)"
     r"(?:_(?:deg|degrees|dd|decimal|wgs_?84|n|e))*"
 )
 # The wrapping that stops a spreadsheet from taking a cell for a formula or a number.

@@ -205,6 +205,8 @@ def test_the_most_finished_stage_of_a_capture_is_used(tmp_path):
 def test_finished_cubes_in_a_subfolder_are_used_if_they_are_reflectance(tmp_path, stage, is_used):
     headwall(tmp_path)
     write_numbered(tmp_path / stage, 60, 60, extra="map info = {Geographic Lat/Lon, 1, 1, 15, 60, 1e-6, 1e-6, WGS-84}")
+    if is_used:
+        (tmp_path / "imu_gps.txt").write_text("Roll\tPitch\n")
     notes = Notes()
     assert (tmp_path / stage in open_flight(tmp_path, Settings(**SETTINGS), notes).files) == is_used
     assert any(text.startswith("Did not use raw_458_rd_or") for text in notes.assumptions) != is_used

@@ -1,5 +1,7 @@
+import cv2
 import numpy as np
 import pytest
+from made_imagery import orchard
 from mosaic_files import picture, refused, write_tiff
 
 from survey.core.settings import Settings
@@ -13,7 +15,7 @@ from survey.flight.imagery import choose_files
         (
             ["odm_orthophoto/odm_orthophoto.tif"],
             ["odm_dem/dsm.tif"],
-            ["odm_dem/dsm.euclideand.tif", "odm_dem/dsm.original.tif", "odm_dem/dsm.png"],
+            ["odm_dem/dsm.euclideand.tif", "odm_dem/dsm.original.tif", "odm_dem/dsm.tmp.small.tif", "odm_dem/dsm.png"],
         ),
         (["odm_orthophoto/odm_orthophoto.tif"], ["odm_dem/dsm.original.tif"], ["odm_dem/dsm.euclideand.tif"]),
         (["map/result.tif"], [], ["map/index_map/NDVI.tif", "map/index_map_color/NDVI_local.tif"]),
@@ -74,3 +76,10 @@ def test_index_maps_alone_are_refused(tmp_path, names, band_count):
     for name in names:
         write_tiff(tmp_path / name, picture()[:band_count])
     assert "it is an index map" in refused(tmp_path)
+
+
+@pytest.mark.parametrize("scale", [cv2.COLORMAP_TURBO, cv2.COLORMAP_VIRIDIS])
+def test_an_index_in_false_colours_is_refused_under_any_name(tmp_path, scale):
+    index = cv2.equalizeHist(cv2.normalize(orchard()[4], None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U))
+    write_tiff(tmp_path / "orthophoto.tif", np.moveaxis(cv2.applyColorMap(index, scale), -1, 0)[::-1])
+    assert "in false colours" in refused(tmp_path)

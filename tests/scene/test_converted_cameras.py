@@ -21,9 +21,9 @@ COLOUR_NM = (620, 540, 470)
 RGN_NM, NRG_NM, NGB_NM = (660, 550, 850), (850, 660, 550), (850, 550, 475)
 
 
-def leaky_picture(camera_nm, is_balanced=False):
+def leaky_picture(camera_nm, is_balanced=False, ground=Material.SOIL):
     """Near infrared reaches all three channels, as it does through a real sensor's dyes."""
-    values = 0.6 * orchard(camera_nm) + 0.4 * orchard((850,))
+    values = 0.6 * orchard(camera_nm, ground=ground) + 0.4 * orchard((850,), ground=ground)
     if is_balanced:
         values = 0.25 * values / values.mean(axis=(1, 2), keepdims=True)
     return as_picture(values, 1.0)
@@ -46,6 +46,19 @@ def test_pale_leaves_in_near_infrared_are_only_counted_until_the_line_is_added(t
     assert as_before(Settings(), record_of(tmp_path / "out")) == Settings()
     (tmp_path / "flight" / "flight.toml").write_text(f"[reflectance]\n{line}")
     assert not mapped(tmp_path).notes.bars_judging
+
+
+def test_near_infrared_over_straw_is_no_ripe_crop(tmp_path):
+    write_tiff(tmp_path / "flight" / "a.tif", leaky_picture(NGB_NM, ground=Material.STRAW))
+    assert mapped(tmp_path).notes.bars_judging
+
+
+def test_the_cameras_line_is_given_where_no_plant_is_found(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 4, (3, 128, 128))
+    write_tiff(tmp_path / "flight" / "a.tif", (noise + np.reshape([170, 130, 130], (3, 1, 1))).astype("u1"))
+    found = survey.run(tmp_path / "flight", tmp_path / "out", crop="tree", plant_size_m=4).survey
+    assert not len(found.units)
+    assert f"wavelengths_nm = {list(NGB_NM)}" in found.notes.alerts[0]
 
 
 @pytest.mark.parametrize("ground", [Material.SOIL, Material.LATERITE])

@@ -7,6 +7,7 @@ from survey.core.notes import Notes
 from survey.flight.camera_filter import filter_in_name
 from survey.scene.base import Basis, OpenedImagery
 from survey.scene.checks.band_offsets import check_register, lies_apart, register_bands
+from survey.scene.checks.colour_ramp import refuse_colour_ramp
 from survey.scene.checks.false_colour import BY_FILTER, camera_by_leaves, refuse_camera
 from survey.scene.checks.highlights import check_highlights
 from survey.scene.checks.leaf_colour import shows_leaves
@@ -27,6 +28,7 @@ def checked_sample(opened: OpenedImagery, source: str, notes: Notes) -> PixelSam
     if not sample.windows or not len(sample.blocks["window"]):
         return sample
     if opened.basis.is_colour:
+        refuse_colour_ramp(sample, source)
         _refuse_converted_camera(sample, opened.basis, source)
     else:
         refuse_misnamed_bands(sample, () if opened.basis.has_names else opened.basis.stored_nm, source)

@@ -84,12 +84,8 @@ def _share(is_so: np.ndarray) -> float:
     return float(is_so.mean()) if len(is_so) >= _LEAST_BLOCKS else 0.0
 
 
-def _pixels(sample: PixelSample, role: str) -> np.ndarray:
-    return np.concatenate([one[role][patch.valid] for one, patch in zip(sample.planes, sample.patches, strict=True)])
-
-
 def _is_cut_off(sample: PixelSample, role: str) -> bool:
-    pixels = _pixels(sample, role)
+    pixels = sample.pixels(role)
     return pixels.min() >= 0 and (pixels == pixels.min()).mean() > (pixels < NO_LIGHT).mean() / 2
 
 
@@ -107,9 +103,10 @@ def _extent(sample: PixelSample, roles: list[str]) -> str:
     patches = [scene.read(Window(row, col, _SPOT_SIDE, _SPOT_SIDE), bands) for row, col in corners]
     pixels = np.hstack([patch.reflectance()[:, patch.valid] for patch in patches])
     if pixels.shape[1] < _SPOTS:
-        pixels = np.array([_pixels(sample, role) for role in roles])
-    shares = [
-        f"{(values <= max(values.min(), 0)).mean():.0%} of the pixels at {scene.bands.wavelengths_nm[band]:g} nm"
-        for band, values in zip(bands, pixels, strict=True)
+        pixels = np.array([sample.pixels(role) for role in roles])
+    shares = ((values <= max(values.min(), 0)).mean() for values in pixels)
+    parts = [
+        f"{f'{share:.0%}' if share >= 0.01 else 'under 1%'} of the pixels at {scene.bands.wavelengths_nm[band]:g} nm"
+        for band, share in zip(bands, shares, strict=True)
     ]
-    return f"reflectance is negative or zero in {listed(shares)}"
+    return f"reflectance is negative or zero in {listed(parts)}"

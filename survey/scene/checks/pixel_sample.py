@@ -65,6 +65,10 @@ class PixelSample:
         numbers = np.repeat(np.arange(len(means)), [values.shape[1] for values in means])
         return dict(zip(self.roles, np.hstack(means), strict=True)) | {"window": numbers}
 
+    def pixels(self, role: str) -> np.ndarray:
+        """The reflectance of every valid pixel."""
+        return np.concatenate([one[role][patch.valid] for one, patch in zip(self.planes, self.patches, strict=True)])
+
     def has(self, *roles: str) -> bool:
         return all(role in self.roles for role in roles)
 
