@@ -50,6 +50,9 @@ CHANGES = {
     "That haze over the west half": lambda image: np.where(
         np.arange(image.shape[1])[:, None] < image.shape[1] / 2, 0.8 * image.astype(np.float32) + 40, image
     ),
+    "Saturation 1.5 times": lambda image: 1.5 * image - 0.5 * image.mean(axis=2, keepdims=True),
+    "Saturation 0.65 times": lambda image: 0.65 * image + 0.35 * image.mean(axis=2, keepdims=True),
+    "A harder tone curve": lambda image: 1.4 * 255 * (image / np.float32(255)) ** 1.5,
     "Pixels of 27 cm": lambda image: cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
 }
 OUTBREAKS = (
@@ -87,6 +90,8 @@ class Block:
 
 def read_block(flight, truth):
     with measured(flight) as this:
+        # The looks must be read while the tiles last.
+        assert this.appearance.has_looks
         return Block(this, *marked(this, truth))
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +14,17 @@ from survey.features.haze import haze, is_plain_colour
 from survey.features.looks import LOOK_COUNT, colour_and_texture
 from survey.features.neighbours import healthy_level, healthy_levels, surroundings
 from survey.features.spectra import log_spectra
-from survey.features.standing import COLOUR_COUNT, GROUND_BANDS, PATTERN_COUNT, RINGS, USUAL_ANOMALY
+from survey.features.standing import COLOUR_COUNT, GROUND_BANDS, HUES, PATTERN_COUNT, RINGS, USUAL_ANOMALY
 
 _COLUMNS = ("diameter_m", "foliage_cover", "yellowed", "detection_score", "anomaly", "in_view")
 TRAIT_COUNT = LOOK_COUNT + len(_COLUMNS)
 # A dead plant's anomaly follows the flight's highest.
 _MOST_ANOMALY = 10.0
 _MOST_FOR_A_MEDIAN = 20_000
+ORDINARY_ANOMALY = 2.0
+# Among the measures of a colour picture: the logarithms of how much redness and blueness vary within each ring.
+_HUE_GRAINS = 6 + COLOUR_COUNT + RINGS * np.array([[1], [2]]) + np.arange(RINGS)
+_FEWEST_FOR_VIVIDNESS, _LEAST_VIVIDNESS_CHANGE = 50, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,7 @@ class Appearance:
 
     traits: (plants, TRAIT_COUNT) float16, NaN where one was not measured.
     ground: the logarithm of the open ground in GROUND_BANDS, and 0 where that is not known.
+    overstatement: how many times as vivid the picture is as `measures` make it.
     """
 
     spectra: np.ndarray
@@ -36,6 +41,7 @@ class Appearance:
     xy_m: np.ndarray
     traits: np.ndarray
     ground: np.ndarray
+    overstatement: float = 1.0
 
     @classmethod
     def of(cls, units: Units) -> Appearance:
@@ -79,7 +85,31 @@ class Appearance:
         for column in measures.T[self.spectra.shape[1] :]:
             is_known = np.isfinite(column)
             column[~is_known] = _median(column[is_known]) if is_known.any() else 0
+        if self.overstatement != 1:
+            measures[:, HUES] /= self.overstatement
+            measures[:, _HUE_GRAINS] -= np.log(self.overstatement)
         return measures.astype(np.float32, copy=False)
+
+    @cached_property
+    def vividness(self) -> tuple[float, float] | None:
+        """Of a colour picture: the logarithms of how much hue varies within ordinary crowns, and between neighbours."""
+        is_ordinary = self.anomaly < ORDINARY_ANOMALY
+        if not (is_plain_colour(self.bands) and self.has_looks) or is_ordinary.sum() < _FEWEST_FOR_VIVIDNESS:
+            return None
+        plants = np.flatnonzero(is_ordinary)[:: len(self) // _MOST_FOR_A_MEDIAN + 1]
+        own, next_ones = self.measures[plants], self.measures[self.surroundings[plants, 0]]
+        between = np.median(abs(own - next_ones)[:, HUES], axis=0)
+        return float(np.median(own[:, _HUE_GRAINS[:, :3]], axis=0).mean()), float(np.log(between + 1e-6).mean())
+
+    def as_vivid_as(self, others: Sequence[tuple[float, float]]) -> Appearance:
+        """Like the nearest of these `vividness`. A camera's saturation and tone curve stretch every difference of hue.
+
+        They move both signs. Sharper pixels move only the first, and an uneven crop only the second.
+        """
+        if not others or self.vividness is None:
+            return self
+        change = min((np.median([0, *np.subtract(self.vividness, other)]) for other in others), key=abs)
+        return self if abs(change) < _LEAST_VIVIDNESS_CHANGE else replace(self, overstatement=float(np.exp(change)))
 
     @cached_property
     def surroundings(self) -> np.ndarray:

@@ -18,6 +18,8 @@ QUANTILES = (0.1, 0.5, 0.9)
 COLOUR_COUNT = 3 * RINGS * (1 + len(QUANTILES))
 # The colours of each ring against the crown's, each ring's texture, the lit leaves' brightness, and four traits.
 PATTERN_COUNT = COLOUR_COUNT + 6 * RINGS + 5
+# In a colour picture's standing: the spectrum's shape, and the redness and blueness of the crown and of its rings.
+HUES = np.r_[0:3, 4:6, 6 + np.arange(COLOUR_COUNT).reshape(-1, 3, RINGS)[:, 1:].ravel()]
 GROUND_BANDS = ("blue", "green", "red", "nir")
 # Counted from a row's end, since the number of bands differs.
 GROUND = slice(-4, None)

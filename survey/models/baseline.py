@@ -40,6 +40,7 @@ class Baseline(BaseModel):
     guide: see `learn_guide`.
     sick_share: of the plants of training, on which the model's probabilities rest.
     healthy_pattern: where the pattern of its healthy plants lay along the guide.
+    vividness: that of each colour picture that it learnt from.
     """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -50,6 +51,7 @@ class Baseline(BaseModel):
     guide: list[float]
     sick_share: float | None = Field(default=None, gt=0, lt=1)
     healthy_pattern: float | None = None
+    vividness: list[tuple[float, float]] = []
 
     @classmethod
     def learn(

@@ -27,6 +27,7 @@ class Dataset:
     seen: for the plants of flights, whether each was labelled on foot or by eye.
     are_plots: all are plots of one flight, in its usual light.
     healthy_patterns: for each flight, the `usual_pattern` of the plants labelled healthy.
+    vividness: that of each flight's `Appearance`.
     is_presumed: the samples that nobody looked at. They are learnt from, and count in no score.
     """
 
@@ -41,6 +42,7 @@ class Dataset:
     seen: Sequence[str] = ()
     are_plots: bool = False
     healthy_patterns: tuple[np.ndarray, ...] = ()
+    vividness: tuple[tuple[float, float], ...] = ()
     is_presumed: np.ndarray | None = None
 
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
@@ -87,7 +89,10 @@ def join_datasets(parts: Sequence[Dataset], sources: Sequence[str], samples: Seq
     joined = Dataset(samples, labels, groups, columns, np.concatenate(weights), source, healthy_patterns=patterns)
     is_presumed = ~np.concatenate([part.are_labelled(np.arange(len(part.labels))) for part in parts])
     are_plots = len(parts) == 1 and parts[0].are_plots
-    return replace(joined, has_areas=has_areas, seen=seen, are_plots=are_plots, is_presumed=is_presumed)
+    vivid = tuple(each for part in parts for each in part.vividness)
+    return replace(
+        joined, has_areas=has_areas, seen=seen, are_plots=are_plots, is_presumed=is_presumed, vividness=vivid
+    )
 
 
 def _group_by_ground(groups: list[str], lonlat: np.ndarray) -> None:

@@ -101,7 +101,8 @@ def _baseline(data: TrainingSet, band_indices: list[int]) -> Baseline | None:
     rows = is_sick | ~is_disease[data.targets]
     standings = np.hstack([data.standings[:, band_indices], data.standings[:, len(data.bands) :]])[rows]
     spectra, bands = data.spectra[:, band_indices][rows], data.bands.subset(band_indices)
-    return Baseline.learn(spectra, standings, is_sick[rows], data.steady_weights[rows], bands, data.healthy_patterns)
+    learnt = Baseline.learn(spectra, standings, is_sick[rows], data.steady_weights[rows], bands, data.healthy_patterns)
+    return learnt.model_copy(update={"vividness": list(data.vividness)})
 
 
 def needs_only_means(recipe: str) -> bool:

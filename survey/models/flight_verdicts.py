@@ -81,6 +81,7 @@ def judge_flight(
     baseline = model.baseline
     is_typical, change, gain = np.ones(len(seen), bool), None, None
     if baseline is not None:
+        seen = seen.as_vivid_as(baseline.vividness)
         last = [] if last_flight is None else [_look_in_model_bands(predictor, last_flight)]
         is_typical, change = _typical_plants(seen, baseline, last, is_disease)
         now = HealthyLook.of(seen.spectra[is_typical], seen.ground)

@@ -5,12 +5,11 @@ They are found along a guide, from `learn_guide`.
 
 import numpy as np
 
-from survey.features.appearance import Appearance
+from survey.features.appearance import ORDINARY_ANOMALY, Appearance
 from survey.features.neighbours import healthiest, healthy_level, surroundings
 from survey.models.baseline import learn_guide
 
 FEWEST_FOR_A_GUIDE = 3
-_ORDINARY_ANOMALY = 2.0
 _FIRST_SHARE = 0.08
 _ROUNDS = 8
 # The share of healthy plants around one of them, against that share in the healthiest parts of the flight.
@@ -21,7 +20,7 @@ _MOST_EXCESS, _SICKEST_START = 0.35, 0.5
 def healthy_by_labels(appearance: Appearance, plants: np.ndarray, is_sick: np.ndarray) -> np.ndarray:
     """Guided by the labels of these plants of the flight, if both kinds are there. Else all that are ordinary."""
     if min(is_sick.sum(), (~is_sick).sum()) < FEWEST_FOR_A_GUIDE:
-        return appearance.anomaly < _ORDINARY_ANOMALY
+        return appearance.anomaly < ORDINARY_ANOMALY
     sickness = appearance.measures @ learn_guide(appearance.measures[plants], is_sick, appearance.bands)
     is_near_the_healthy = sickness < np.median(sickness[plants[~is_sick]]) + _MOST_EXCESS
     return _spread_from(is_near_the_healthy, sickness, appearance.xy_m, appearance.surroundings)

@@ -74,7 +74,7 @@ class TrainingSet:
         self._dataset, self.source = dataset, dataset.source
         self.effort, self.notes, self.prior = effort, notes, prior
         self.has_areas, self.are_plots = dataset.has_areas, dataset.are_plots
-        self.healthy_patterns = dataset.healthy_patterns
+        self.healthy_patterns, self.vividness = dataset.healthy_patterns, dataset.vividness
         self._memos: dict[Hashable, Any] = {}
 
         labels = np.array([normalise_label(label) for label in dataset.labels], object)

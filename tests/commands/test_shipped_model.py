@@ -1,6 +1,7 @@
 import geopandas as gpd
 import numpy as np
 import pytest
+import rasterio
 from published import published
 from scipy.spatial import KDTree
 from sklearn.metrics import average_precision_score
@@ -47,6 +48,19 @@ def test_an_estates_labels_refine_it_now_and_on_later_runs(palms, tmp_path):
         assert ((refined.plants["model_probability"] > 0.5) == is_yellow).mean() > 0.95
     for _ in range(2):
         assert f"refine {NAME}" in survey.run(palms, tmp_path / "model", **PALMS).summary()
+
+
+@pytest.mark.parametrize("saturation", [0.6, 1.5])
+def test_a_cameras_saturation_hardly_moves_the_expected_count(real_data, tmp_path, saturation):
+    with rasterio.open(real_data / "flights" / "ganoderma_16S" / "ortho.tif") as source:
+        image, place = source.read([1, 2, 3])[:, :1600, :1600], {"crs": source.crs, "transform": source.transform}
+    counts = []
+    for gain in (1.0, saturation):
+        with rasterio.open(tmp_path / f"{gain}.tif", "w", "GTiff", 1600, 1600, 3, dtype="uint8", **place) as mosaic:
+            mosaic.write(np.rint(gain * image + (1 - gain) * image.mean(axis=0)).clip(0, 255))
+        plants = survey.run(tmp_path / f"{gain}.tif", tmp_path / str(gain), model=NAME, **PALMS).plants
+        counts.append(plants["disease_probability"].sum())
+    assert counts[1] == pytest.approx(counts[0], rel=0.2), counts
 
 
 def test_another_crop_or_camera_is_refused(sample_flights, tmp_path):

@@ -91,6 +91,7 @@ def training_dataset(
         are_plots=_are_plots_in_one_light(rows, flight),
         is_presumed=rows["is_presumed"].to_numpy(bool),
         healthy_patterns=_healthy_patterns(rows, flight, settings),
+        vividness=() if rows["is_stored"].all() or not (own := flight.appearance.vividness) else (own,),
     )
 
 
