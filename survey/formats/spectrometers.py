@@ -20,7 +20,7 @@ _ASD_HEADER = struct.Struct("<186x B 4x f f B 4x H 238x f f 32x")
 # Whether a white reference was taken, two times, and the length of a description.
 _ASD_REFERENCE_HEADER = struct.Struct("<H 16x H")
 _ASD_NUMBERS = {0: "<f4", 1: "<i4", 2: "<f8"}
-_ASD_REFLECTANCE = 1
+_ASD_REFLECTANCE, _ASD_LAST_CHANNELS = 1, 20
 _ASD_OTHER_KINDS = {4: "irradiance", 6: "transmittance"}
 _SED_REFLECTANCE = {"reflect. %": 100, "reflect. [1.0]": 1, "tgt./ref. %": 100}
 _FULL_RANGE_SVC, _FULL_RANGE_NM = r"(?im)^instrument=.*HR-(1024|768|640)", 2450
@@ -85,6 +85,9 @@ def _read_asd(path: Path) -> Scan:
         white = np.frombuffer(content, target.dtype, count, offset + _ASD_REFERENCE_HEADER.size + description_bytes)
     except (struct.error, ValueError, KeyError):
         raise InputError(path, "it is damaged or cut short", _COPY_AGAIN) from None
+    # A copy that was broken off may be filled up with zeros, which no detector reads.
+    if white.any() and not white[-_ASD_LAST_CHANNELS:].any():
+        raise InputError(path, "its white reference is cut short", _COPY_AGAIN)
     return _against_white(scan, white) if has_reference or kind == _ASD_REFLECTANCE else scan
 
 

@@ -142,7 +142,8 @@ def _read_with_gdal(path: Path, suffix: str, layers: Sequence[str], where: str |
     # SQLite writes journals beside a file even to read it, and a flight folder is only ever read.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for ending, part in _parts(path, suffix).items():
+        parts = _parts(path, suffix)
+        for ending, part in parts.items():
             require_file(part, VECTOR_LIMIT_MB)
             shutil.copyfile(part, Path(scratch, f"layer{ending}"))
         copy = Path(scratch, f"layer{suffix}")
@@ -152,8 +153,8 @@ def _read_with_gdal(path: Path, suffix: str, layers: Sequence[str], where: str |
         except (DataSourceError, DataLayerError, ValueError, LookupError, ShapelyError, CRSError) as error:
             cause = f"it is damaged ({str(error).replace(str(copy), path.name)[:200]})"
             raise InputError(path, cause, _EXPORT_AGAIN) from None
-    if suffix == ".shp" and _declared_bytes(path) > path.stat().st_size:
-        raise InputError(path, "it is cut short", "Copy the file again.")
+    if suffix == ".shp" and not _is_whole(parts):
+        raise InputError(path, "it is cut short, or its .shx or .dbf is damaged", "Copy all of its parts again.")
     return frame
 
 
@@ -176,9 +177,12 @@ def _read_zipped(path: Path, layers: Sequence[str]) -> gpd.GeoDataFrame:
             raise InputError(f"{path} ({chosen.name})", error.cause, error.remedy) from None
 
 
-def _declared_bytes(shapefile: Path) -> int:
-    with shapefile.open("rb") as file:
-        return 2 * int.from_bytes(file.read(28)[24:], "big")
+def _is_whole(parts: dict[str, Path]) -> bool:
+    """GDAL reads a damaged shapefile without a word, and loses shapes or all their columns."""
+    declared_bytes = 2 * int(np.fromfile(parts[".shp"], ">u4", 1, offset=24).sum())
+    starts = np.fromfile(parts[".shx"], ">u4", offset=100)[::2]
+    row_count = int.from_bytes(np.fromfile(parts[".dbf"], np.uint8, 8)[4:].tobytes(), "little")
+    return declared_bytes <= parts[".shp"].stat().st_size and bool(starts.all()) and row_count == len(starts)
 
 
 def _parts(path: Path, suffix: str) -> dict[str, Path]:

@@ -27,6 +27,14 @@ def test_a_layer_is_the_same_in_every_format_and_its_folder_is_untouched(tmp_pat
         read_vectors(path)
 
 
+@pytest.mark.parametrize(("part", "spoil"), [(".dbf", lambda _: b""), (".shx", lambda whole: whole[:-8] + bytes(8))])
+def test_a_shapefile_with_a_damaged_part_is_refused(tmp_path, part, spoil):
+    gpd.GeoDataFrame({"name": ["a", "b"]}, geometry=shapely.points([1, 2], 3), crs=4326).to_file(tmp_path / "a.shp")
+    (tmp_path / f"a{part}").write_bytes(spoil((tmp_path / f"a{part}").read_bytes()))
+    with pytest.raises(InputError, match="damaged"):
+        read_vectors(tmp_path / "a.shp")
+
+
 JSON = st.recursive(
     st.sampled_from([None, 1, 1e300, "Point", "Polygon", "Feature", "FeatureCollection", [1, 2], [[[0, 0], [1, 1]]]]),
     lambda inner: (

@@ -73,6 +73,13 @@ def test_radiance_needs_a_scale_and_a_cut_file_is_refused(tmp_path, suffix):
             scan_sample(path, None, Notes())
 
 
+def test_a_scan_that_ends_in_zeros_is_refused(tmp_path):
+    path = save_scan(tmp_path / "a.asd")
+    path.write_bytes(path.read_bytes()[:-4000] + bytes(4000))
+    with pytest.raises(InputError, match="cut short"):
+        scan_sample(path, None, Notes())
+
+
 def test_three_makers_scans_train_one_model(tmp_path, survey_command):
     random = np.random.default_rng(0)
     for label, red in (("healthy", 0.04), ("rust", 0.14)):
