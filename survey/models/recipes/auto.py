@@ -2,7 +2,7 @@
 
 from survey.models.recipes import RECIPE_MODULES, load_recipe
 from survey.models.recipes.base import Candidate, Recipe
-from survey.models.recipes.neighbours import with_cover
+from survey.models.recipes.neighbours import differ_in_cover, with_cover
 from survey.models.training_set import TrainingSet
 from survey.models.validation.folds import CrossValidation
 
@@ -26,7 +26,8 @@ def choose(data: TrainingSet, validation: CrossValidation) -> Candidate:
         finalists.append(recipe.choose(data, validation))
         if data.effort.quick and validation.is_flawless(finalists[-1]):
             return validation.simplest(finalists)
-    if data.has_standings:
+    # The labels chose which neighbours are healthy, so with faint signs a comparison with those validates too well.
+    if data.has_standings and (not data.are_plots or differ_in_cover(data, validation.samples)):
         finalists.append(with_cover(data))
     return validation.simplest(finalists)
 

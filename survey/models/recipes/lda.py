@@ -44,9 +44,9 @@ def _choose(data: TrainingSet, validation: CrossValidation) -> Candidate:
     chosen = validation.simplest(linear_candidates(data, "lda", classifiers), standard_errors=0.5)
     if not (data.are_plots and data.bands.is_reflectance) or validation.is_flawless(chosen, _CLEAR_SIGNS):
         return chosen
-    # A trial is flown in one light, and where the signs are faint a canopy's brightness is one of them.
+    # A trial is flown in one light. Where the signs are faint, a canopy's brightness and tint are among them.
     rows = Rows.one_each(_logs(data.spectra, level=False))
-    plain = row_candidate("lda", "lda", rows, [], lda(None, nuisance), _FROM_THE_DATA, options={"level": False})
+    plain = row_candidate("lda", "lda", rows, [], lda(None), _FROM_THE_DATA, options={"level": False})
     return validation.simplest([plain, chosen])
 
 

@@ -32,6 +32,8 @@ NAME = "neighbours"
 KERNEL, SPECTRUM, BY_ANOMALY = CLASSIFIERS = ("kernel", "lda", "anomaly")
 WITH_COVER = "lda-cover"
 _SPECTRUM_BINS = 8
+# In standard deviations.
+_COVER_GAP = 0.7
 
 
 def standing_rows(sample: Sample, options: Options) -> np.ndarray:
@@ -52,6 +54,12 @@ def with_prior(standings: np.ndarray, prior: Graph | None) -> np.ndarray:
 def with_cover(data: TrainingSet) -> Candidate:
     """For plots and cells. Leaves that turn brown leave the canopy's spectrum as it was, and lower its cover."""
     return data.memo("neighbours", lambda: _candidates(data))[WITH_COVER][0]
+
+
+def differ_in_cover(data: TrainingSet, samples: np.ndarray) -> bool:
+    """Whether the classes of these samples do."""
+    cover, targets = data.standings[samples, len(data.bands) + COVER_ACROSS], data.targets[samples]
+    return bool(np.ptp([cover[targets == target].mean() for target in set(targets)]) > _COVER_GAP * cover.std())
 
 
 def _choose(data: TrainingSet, validation: CrossValidation) -> Candidate:
