@@ -14,7 +14,7 @@ from survey.core.settings import TreatmentSettings
 from survey.core.shapes import M2_PER_HECTARE, area_m2, moved, overlap, polygons_of, repaired, world_to_metres
 from survey.core.units import Units
 from survey.field.scores import SCOUT, is_unfamiliar
-from survey.field.zone_shapes import widened
+from survey.field.zone_shapes import is_ground, widened
 from survey.models.target import normalise_label
 
 # Of a unit's width. A cell is judged as a whole, so a patch may reach some way into the next.
@@ -117,12 +117,15 @@ def _prescription(
     sprayable = field.difference(shapely.disjoint_subset_union_all(crowns[spare])) if is_sparing else field
     if units.are_plants and not width_m:
         pieces = list(_cut_into_zones(outline, sprayable, _buffered(crowns[treat], buffer_m, grid), crowns[visit]))
+    elif not (width_m or buffer_m):
+        pieces = list(_cut_into_zones(outline, sprayable, crowns[treat], crowns[visit]))
     else:
         shapes = shapely.envelope(crowns) if units.are_plants else crowns
         sprayed = widened(shapes[treat], sprayable, buffer_m, width_m, grid)
         visited = widened(shapes[visit], outline - sprayed, 0, width_m, grid)
         rest = outline - sprayed - visited
         pieces = [("treat", polygons_of(sprayed)), ("visit", polygons_of(visited)), ("none", polygons_of(rest))]
+    pieces = [(kind, shapes[is_ground(shapes, grid)]) for kind, shapes in pieces]
     kinds = np.repeat([kind for kind, _ in pieces], [len(shapes) for _, shapes in pieces])
     shapes = np.concatenate([shapes for _, shapes in pieces])
     area_ha = area_m2(shapes, grid) / M2_PER_HECTARE

@@ -8,7 +8,7 @@ from survey.core.shapes import moved_shapes, overlap, polygons_of, repaired, wor
 
 # A strip of just the machine's width must survive rounding.
 _SLACK_M = 0.005
-_SPECK_M2 = 0.01
+_SPECK_M2, _THREAD_M = 0.01, 0.002
 # In machine widths, round by round. Small steps come first, so that a zone ends little wider than it must be.
 _GROWTHS = (1 / 8, 1 / 8, 1 / 8, 1 / 8, 1 / 4, 1 / 4, 1 / 2, 1, 0)
 
@@ -35,6 +35,12 @@ def widened(
             break
         zone = overlap(zone | _grown(narrow, growth * width_m), within)
     return repaired(moved_shapes(zone, ~to_metres))
+
+
+def is_ground(zones: np.ndarray, grid: Grid) -> np.ndarray:
+    """False for the threads of rounding error that outlines leave between them where they coincide."""
+    unit_m = np.sqrt(abs(world_to_metres(grid).determinant))
+    return shapely.area(zones) * unit_m > _THREAD_M / 2 * shapely.length(zones)
 
 
 def _narrow_parts(zone: shapely.Geometry, width_m: float) -> shapely.Geometry:

@@ -12,7 +12,7 @@ from survey.core.severity import SEVERITY
 from survey.core.shapes import M2_PER_HECTARE, area_m2, polygons_of
 from survey.core.units import Units
 from survey.field.treatment import Prescription, machine_width_m, prescribe
-from survey.field.zone_shapes import widened
+from survey.field.zone_shapes import is_ground, widened
 
 
 def prescribe_by_severity(units: Units, settings: TreatmentSettings) -> list[Prescription]:
@@ -33,6 +33,7 @@ def prescribe_by_severity(units: Units, settings: TreatmentSettings) -> list[Pre
             shapes = polygons_of(widened(worse.geometry.to_numpy(), milder.union_all(), 0, width_m, units.grid))
             worse = worse.iloc[[0] * len(shapes)].set_geometry(shapes, crs=zones.crs)
         zones, milder = _overlaid(zones, worse), worse
+    zones = zones[is_ground(zones.geometry.to_numpy(), units.grid)].reset_index(drop=True)
     zones["area_ha"] = area_m2(zones.geometry.to_numpy(), units.grid) / M2_PER_HECTARE
     return [replace(plans[0], zones=zones, treated_ha=float(zones["area_ha"][zones["zone"] == "treat"].sum()))]
 
@@ -44,6 +45,4 @@ def _overlaid(zones: gpd.GeoDataFrame, worse: gpd.GeoDataFrame) -> gpd.GeoDataFr
     rests = [polygons_of(shape.difference(shapely.union_all(cutters[tree.query(shape)]))) for shape in shapes]
     rest = zones.iloc[np.repeat(np.arange(len(zones)), [len(parts) for parts in rests])]
     rest = rest.set_geometry(np.concatenate(rests), crs=zones.crs)
-    # Outlines that coincide leave threads of rounding error between them.
-    is_ground = shapely.area(rest.geometry.to_numpy()) > 1e-6 * shapely.length(rest.geometry.to_numpy()) ** 2
-    return pd.concat([worse, rest[is_ground]], ignore_index=True)
+    return pd.concat([worse, rest], ignore_index=True)
