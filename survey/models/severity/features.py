@@ -42,18 +42,24 @@ def _colour_rows(sample: Sample, options: Options) -> np.ndarray:
 def _foliage_rows(sample: Sample, options: Options) -> np.ndarray:
     """Of a crown or a canopy from the air: the step from each band to the next, where it occurs, and the size.
 
-    Damage often starts at a crown's top or its rim, or shows first in the sunlit leaves.
+    Damage often starts at a crown's top or its rim, or shows first in the sunlit leaves. Bare twigs and dead leaves
+    are pale, so it also counts how the colour goes with brightness.
     """
     logs = _logs(sample.pixels)
     brightness, steps = logs.mean(axis=0), np.diff(logs, axis=0)
     brightness -= brightness.mean()
-    quantiles = np.sort(steps, axis=1)[:, (_WIDE_QUANTILES * steps.shape[1]).astype(int)]
+    # A band against both its neighbours, as green is against red and blue; and the last against the first.
+    colours = np.vstack([steps, np.diff(steps, axis=0), logs[-1] - logs[0]])
+    quantiles = np.sort(colours, axis=1)[:, (_WIDE_QUANTILES * colours.shape[1]).astype(int)]
     zones = np.zeros(len(brightness)) if sample.zones is None else _thinned(sample.zones[sample.mask])
-    parts = np.array([brightness > 0, brightness <= 0, zones == INNER, zones == OUTER])
+    is_brightest = brightness >= np.quantile(brightness, 0.9)
+    parts = np.array([is_brightest, brightness > 0, brightness <= 0, zones == INNER, zones == OUTER])
     parts[~parts.any(axis=1)] = True
     by_part = np.vstack([brightness, steps]) @ parts.T / parts.sum(axis=1)
     amounts = [brightness.std(), sample.mask.mean(), np.log(sample.mask.sum() * sample.thinning**2)]
-    return np.concatenate([quantiles.ravel(), steps.std(axis=1), by_part.ravel(), amounts], dtype=np.float32)[None]
+    by_brightness = steps @ brightness / (brightness @ brightness + 1e-6)
+    spreads = [*colours.std(axis=1), *by_brightness]
+    return np.concatenate([quantiles.ravel(), spreads, by_part.ravel(), amounts], dtype=np.float32)[None]
 
 
 def _logs(pixels: np.ndarray) -> np.ndarray:
