@@ -73,28 +73,31 @@ class Judge:
     previous: FieldState | None = None
     labels: FieldLabels | None = None
 
-    def apply(self, model: Model, source: str | PathLike[str]) -> Mapping:
+    def apply(self, model: Model, source: str | PathLike[str], is_trained_here: bool = False) -> Mapping:
         """Refuses a model that doesn't suit the flight, in the name of `source`."""
         units = self.flight.units
         model.refuse_other_crop(units.crop, source)
         predictor = model.bind(units.bands, units.pixel_size_m, source)
-        verdicts = self._verdicts(predictor)
         plants, is_sick = (np.zeros(0, int), np.zeros(0, bool)) if self.labels is None else self.labels.of_today()
+        # Labels of earlier flights alone teach nothing about today's light.
+        knows_light = is_trained_here and bool((~is_sick).sum() >= MIN_CLASS_SIZE)
+        verdicts = self._verdicts(predictor, knows_light)
         doubt, is_epidemic = None, False
         if (change := verdicts.change) is not None:
             is_disease = None if self.labels is None else _is_disease(change, self.labels)
             if is_disease is None:
                 doubt = FieldShift(change.extent, change.plants, change.is_in_pattern)
             elif is_disease or change.extent is Extent.REGION:
-                verdicts, is_epidemic = self._verdicts(predictor, is_disease), change.extent is Extent.FIELD
+                verdicts = self._verdicts(predictor, knows_light, is_disease)
+                is_epidemic = change.extent is Extent.FIELD
         objection = None if doubt else _objection(verdicts.probability, plants, is_sick)
         return Mapping(predictor, verdicts, doubt, is_epidemic, objection)
 
-    def _verdicts(self, predictor: Predictor, is_disease: bool | None = None) -> FlightVerdicts:
+    def _verdicts(self, predictor: Predictor, knows_light: bool, is_disease: bool | None = None) -> FlightVerdicts:
         flight = self.flight
         classify = flight.pixels.classify if predictor.model.needs_pixels else None
         last_flight = last_healthy(self.previous, flight.facts)
-        verdicts = judge_flight(predictor, flight.appearance, classify, last_flight, is_disease)
+        verdicts = judge_flight(predictor, flight.appearance, classify, last_flight, is_disease, knows_light)
         return with_strays_unfamiliar(verdicts, flight)
 
 

@@ -112,7 +112,7 @@ def _last_model(last: KeptModel | None, judge: Judge, labels: FieldLabels) -> Mo
         model = Model.of(last.model)
         if isinstance(model, SeverityModel):
             return ModelChoice(None, replace(last, name=CARRIED_MODEL_NAME))
-        mapping = judge.apply(model, model.source)
+        mapping = judge.apply(model, model.source, last.is_trained and last.flight == judge.flight.facts.key)
         cause = mapping.objection or _harmless_disease(model, labels)
     except InputError as error:
         cause = error.cause.rstrip(".")
@@ -152,7 +152,7 @@ def _after_training(last: ModelChoice, judge: Judge, labels: FieldLabels, settin
     is_newest = rows.index.isin(np.flatnonzero(labels.is_new)) & np.isfinite(by_last)
     by_last, is_sick = by_last[is_newest], data.classes.disease_mask[data.targets[is_newest]]
     try:
-        mapping = judge.apply(model, MODEL_NAME)
+        mapping = judge.apply(model, MODEL_NAME, is_trained_here=True)
         if last.mapping is not None and data.prior is not None and is_newest.any():
             _, shift, _ = plausible_shifts(by_last, is_sick)
             mapping = _with_pooled_count(mapping, last.mapping, shift, rows["plant"][is_newest].to_numpy(), judge)

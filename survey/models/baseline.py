@@ -29,8 +29,11 @@ class HealthyLook(BaseModel):
 
     @classmethod
     def of(cls, spectra: np.ndarray, ground: np.ndarray) -> HealthyLook:
-        sparse = spectra[:: len(spectra) // 5000 + 1]
-        return cls(spectrum=np.median(log_spectra(sparse), axis=0).tolist(), ground=ground.tolist())
+        return cls(spectrum=np.median(log_spectra(sparse_sample(spectra)), axis=0).tolist(), ground=ground.tolist())
+
+
+def sparse_sample(spectra: np.ndarray) -> np.ndarray:
+    return spectra[:: len(spectra) // 5000 + 1]
 
 
 class Baseline(BaseModel):

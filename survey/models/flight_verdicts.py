@@ -12,7 +12,7 @@ import pandas as pd
 from survey.core.errors import InputError
 from survey.features.appearance import Appearance
 from survey.features.spectra import log_spectra
-from survey.models.baseline import Baseline, HealthyLook
+from survey.models.baseline import Baseline, HealthyLook, sparse_sample
 from survey.models.healthy import healthy_among, healthy_by_guide
 from survey.models.outbreaks import in_outbreaks
 from survey.models.predictor import UNFAMILIAR_REMEDY, Predictor
@@ -20,6 +20,8 @@ from survey.models.predictor import UNFAMILIAR_REMEDY, Predictor
 # Logarithms of ratios, between this flight's healthy plants and those of training.
 _MOST_BRIGHTNESS, _MOST_SHAPE = np.log(4), 0.3
 _LEAST_DRIFT = 0.06
+# With more bands than this, light changes them along a smooth curve of this degree.
+_MOST_SEPARATE_BANDS, _SMOOTH_DEGREE = 12, 5
 _FEWEST_PLANTS = 20
 # In steps from a healthy plant's spectrum, or pattern, to a sick one's.
 _SLIGHT_MOVE, _NOTABLE_MOVE = 0.2, 0.45
@@ -66,12 +68,14 @@ def judge_flight(
     classify_pixels: Callable[[Predictor], np.ndarray] | None = None,
     last_flight: HealthyLook | None = None,
     is_disease: bool | None = None,
+    is_trained_here: bool = False,
 ) -> FlightVerdicts:
     """Refuses a flight that is mostly unfamiliar to the model.
 
     classify_pixels: gives the probabilities, for a model that needs pixels.
     last_flight: the field's healthy plants then, in the bands of `appearance`.
     is_disease: what labels have shown the flight's `Change` to be.
+    is_trained_here: the model learnt this flight's light, so there is no drift to undo.
     """
     model = predictor.model
     if not len(appearance):
@@ -87,8 +91,8 @@ def judge_flight(
         now = HealthyLook.of(seen.spectra[is_typical], seen.ground)
         if model.reads == "neighbours":
             _refuse_if_unlike(now, baseline, model.source)
-        elif baseline.flights and len(seen) >= _FEWEST_PLANTS:
-            gain = undoing_drift(now.spectrum, [flight.spectrum for flight in baseline.flights])
+        elif baseline.flights and len(seen) >= _FEWEST_PLANTS and not is_trained_here:
+            gain = undoing_drift(seen.spectra[is_typical], [flight.spectrum for flight in baseline.flights])
         # Undoing a drift must never undo an epidemic in silence.
         if gain is not None and baseline.unexplained_move(now, baseline.flights, seen.bands) > _SLIGHT_MOVE:
             change = change or Change(Extent.FIELD, is_typical)
@@ -161,10 +165,18 @@ def _look_in_model_bands(predictor: Predictor, look: HealthyLook) -> HealthyLook
     return look.model_copy(update={"spectrum": spectrum.tolist()})
 
 
-def undoing_drift(now: list[float], trained: list[list[float]]) -> np.ndarray | None:
-    """Factors that give healthy plants a log spectrum of training, unless they have it or are far from it."""
-    drift = min((np.subtract(now, spectrum) for spectrum in trained), key=np.ptp)
+def undoing_drift(healthy: np.ndarray, trained: list[list[float]]) -> np.ndarray | None:
+    """Factors that give these spectra a log spectrum of training, unless they have it or are far from it."""
+    logs = log_spectra(sparse_sample(healthy))
+    now = np.median(logs, axis=0)
+    drift = min((now - spectrum for spectrum in np.array(trained)), key=np.ptp)
     drift -= drift.mean()
+    if len(drift) > _MOST_SEPARATE_BANDS:
+        curves = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(drift)), _SMOOTH_DEGREE)
+        ripples = np.eye(len(drift)) - curves @ np.linalg.pinv(curves)
+        # Ripples smaller than one plant's own are noise, which a model of faint signs would magnify.
+        if (drift @ ripples).std() < ((logs - now) @ ripples).std():
+            drift -= drift @ ripples
     if np.ptp(drift) < _LEAST_DRIFT or drift.std() > _MOST_SHAPE / 2:
         return None
     return np.exp(-drift).astype(np.float32)

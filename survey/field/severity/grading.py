@@ -9,7 +9,6 @@ import pandas as pd
 from survey.core.errors import InputError
 from survey.core.notes import Notes
 from survey.core.severity import SEVERITY, SEVERITY_COLUMNS
-from survey.features.spectra import log_spectra
 from survey.field.labels.field_labels import FieldLabels
 from survey.field.labels.table import is_used
 from survey.field.scores import MODEL, SCOUT, Score, severity_score
@@ -129,8 +128,8 @@ def _in_light_of_training(
     # Other light also blurs which plants are the best, so they are chosen again.
     for _ in range(2):
         is_best = readings[:, 0] <= np.quantile(readings, BEST_SHARE) + model.rmse
-        best = np.median(log_spectra(predictor.in_model_bands(flight.units.spectra[is_best])), axis=0)
-        if (gain := undoing_drift(best.tolist(), [trained])) is None:
+        best = predictor.in_model_bands(flight.units.spectra[is_best])
+        if (gain := undoing_drift(best, [trained])) is None:
             return predictor, values
         relit = predictor.with_gain(gain)
         readings = _readings(relit, flight)
