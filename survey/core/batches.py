@@ -1,16 +1,16 @@
 """Cutting a stream or a table into batches that fit in memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
-_RUN_ROWS = 20_000
+PART_ROWS = 20_000
 
 
-def runs_of(count: int) -> list[slice]:
-    """So many rows in runs, for work that takes far more memory than its result."""
-    return [slice(start, min(start + _RUN_ROWS, count)) for start in range(0, count, _RUN_ROWS)]
+def parts(items: Sized, size: int = PART_ROWS) -> Iterator[slice]:
+    """At least one slice. Work on a part at a time stays in the processor's cache, and takes little memory."""
+    return (slice(start, start + size) for start in range(0, max(len(items), 1), size))
 
 
 def batches_of(items: Iterable[Item], size_of: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:

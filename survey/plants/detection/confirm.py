@@ -6,7 +6,7 @@ All of the flight's candidates are judged together, in reading order, so tiles a
 import numpy as np
 from scipy.spatial import KDTree
 
-from survey.core.batches import runs_of
+from survey.core.batches import parts
 from survey.core.grid import Grid
 from survey.core.settings import Crop
 from survey.plants.detection.centres import Candidates, Centres, Trait
@@ -71,10 +71,10 @@ def doubt_about(plants: Centres, grid: Grid, plan: PlantPlan) -> Doubt | None:
 def _overlap(finds: Centres, places_m: np.ndarray) -> np.ndarray:
     """How deep each crown lies in a surer one: 0 where they only touch, and 1 at its centre."""
     tree, overlap = KDTree(places_m), np.zeros(len(finds))
-    for run in runs_of(len(finds)):
-        distances_m, nearest = tree.query(places_m[run], 1 + _OVERLAP_NEIGHBOURS)
-        depths = 1 - distances_m / (finds.radii_m[nearest] + finds.radii_m[run, None])
-        overlap[run] = np.where(finds.scores[nearest] > finds.scores[run, None], depths, 0).max(axis=1)
+    for part in parts(finds):
+        distances_m, nearest = tree.query(places_m[part], 1 + _OVERLAP_NEIGHBOURS)
+        depths = 1 - distances_m / (finds.radii_m[nearest] + finds.radii_m[part, None])
+        overlap[part] = np.where(finds.scores[nearest] > finds.scores[part, None], depths, 0).max(axis=1)
     return overlap
 
 
@@ -120,8 +120,8 @@ class _Planting:
     def support(self, places_m: np.ndarray) -> np.ndarray:
         """How often the steps from a place's nearest plants to it lead from other plants nearby to a plant too."""
         support = np.zeros(len(places_m))
-        for run in runs_of(len(places_m)):
-            places = places_m[run]
+        for part in parts(places_m):
+            places = places_m[part]
             distances_m, nearest = self.tree.query(places, _WITNESSES + 1)
             is_itself = distances_m[:, :1] == 0
             witnesses = self.plants_m[np.where(is_itself, nearest[:, 1:], nearest[:, :-1])]
@@ -131,5 +131,5 @@ class _Planting:
             # A step says nothing by leading back to where it began, or to the place itself.
             ends = self.plants_m[reached]
             is_new = (ends != witnesses[:, None]).any(axis=-1) & (ends != places[:, None, None]).any(axis=-1)
-            support[run] = ((misses_m < _STEP_TOLERANCE * spacings_m) & is_new).mean(axis=(1, 2))
+            support[part] = ((misses_m < _STEP_TOLERANCE * spacings_m) & is_new).mean(axis=(1, 2))
         return support

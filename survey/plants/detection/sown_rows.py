@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from survey.core.batches import parts
 from survey.core.grid import Grid, Window
 from survey.plants.detection.centres import Candidates, Centres, Trait
-from survey.plants.planting.pattern import NO_ROWS, Pattern, parts, read_pattern, xy
+from survey.plants.planting.pattern import NO_ROWS, Pattern, read_pattern, xy
 
 # In steps along the row.
 _PROBES = np.r_[-8:0, 1:9]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from survey.core.batches import runs_of
+from survey.core.batches import parts
 from survey.core.grid import Grid, Window
 from survey.plants.detection.centres import Candidates, Trait
 
@@ -41,11 +41,10 @@ def judged_by_sun(candidates: Candidates, grid: Grid) -> Candidates:
         return candidates
     places_m = candidates.places_m(grid)
     slopes = candidates.traits[:, Trait.RIM_ACROSS] + 1j * candidates.traits[:, Trait.RIM_DOWN]
-    tree = KDTree(places_m[sure])
-    for run in runs_of(len(scores)):
-        part = np.arange(run.start, run.stop)
+    tree, numbers = KDTree(places_m[sure]), np.arange(len(scores))
+    for part in parts(scores):
         witnesses = sure[tree.query(places_m[part], min(_WITNESSES + 1, len(sure)))[1]]
-        weights = candidates.scores[witnesses] ** 3 * (witnesses != part[:, None])
+        weights = candidates.scores[witnesses] ** 3 * (witnesses != numbers[part, None])
         usual = np.average(slopes[witnesses], 1, weights)
         # Under cloud, or in closed canopy, the witnesses do not agree, and the sun says nothing.
         agreement = abs(usual) / np.average(abs(slopes[witnesses]), 1, weights).clip(1e-6)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from survey.core.batches import runs_of
+from survey.core.batches import parts
 from survey.plants.detection.centres import Centres
 
 _NEIGHBOURS = 12
@@ -27,9 +27,9 @@ def is_flat_ground(crowns: pd.DataFrame, centres: Centres) -> np.ndarray:
     places = np.column_stack([centres.rows, centres.cols])
     tree, own = KDTree(places), np.array([ribs, centres.radii_m, centres.scores])
     usual = np.empty_like(own)
-    for run in runs_of(len(places)):
-        around = tree.query(places[run], _NEIGHBOURS + 1)[1][:, 1:]
-        usual[:, run] = np.median(own[:, around], axis=2)
+    for part in parts(places):
+        around = tree.query(places[part], _NEIGHBOURS + 1)[1][:, 1:]
+        usual[:, part] = np.median(own[:, around], axis=2)
     usual_ribs, usual_radii_m, usual_scores = usual
     lacks_fronds = (usual_ribs > _PLAIN_RIBS) & (ribs < _LEAST_RIBS * usual_ribs)
     # A plant that the user added has a score of 1.

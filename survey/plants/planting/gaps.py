@@ -8,7 +8,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import shapely
 
-from survey.plants.planting.pattern import NEIGHBOURS, Pattern, parts, tree_of, unit, xy
+from survey.core.batches import parts
+from survey.plants.planting.pattern import NEIGHBOURS, Pattern, tree_of, unit, xy
 from survey.plants.planting.rows import NO_ROW, Rows
 
 LONGEST_RUN = {"palm": 6, "tree": 6, "row": 12}

@@ -3,8 +3,9 @@
 import numpy as np
 import shapely
 
+from survey.core.batches import parts
 from survey.plants.planting.gaps import Vacancies, first_of_each
-from survey.plants.planting.pattern import Pattern, parts, tree_of, unit, xy
+from survey.plants.planting.pattern import Pattern, tree_of, unit, xy
 from survey.plants.planting.rows import Rows
 
 # In steps. A narrow road takes only the few places that fall on it, so it shows only over a long way.

@@ -6,7 +6,6 @@ and a direction that goes on from patch to patch is a set of rows. So rows may c
 Places are complex numbers, east + north * 1j in metres, so that turning is multiplying.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -15,9 +14,10 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from survey.core.batches import parts
+
 NEIGHBOURS = 10
 NO_ROWS = -1
-_CHUNK = 20_000
 _VOTERS = 6
 _BINS = 36
 _DIRECTIONS = 3
@@ -98,11 +98,6 @@ def read_pattern(xy_m: np.ndarray, block: np.ndarray) -> Pattern:
         turns = np.concatenate([turns[part] + turns[around[part]].sum(1) for part in parts(places)])
     heading = unit(np.sqrt(turns / course**2)) * course
     return Pattern(places, tree, around, spacing_m[patch], stand, heading, course, step_m[patch], follower)
-
-
-def parts(items: np.ndarray, size: int = _CHUNK) -> Iterator[slice]:
-    """At least one slice. Work on a part at a time stays in the processor's cache, and takes little memory."""
-    return (slice(start, start + size) for start in range(0, max(len(items), 1), size))
 
 
 def xy(places: np.ndarray) -> np.ndarray:

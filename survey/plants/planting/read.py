@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from survey.core.batches import parts
 from survey.core.threads import map_anywhere, thread_count
 from survey.plants.planting.gaps import (
     Vacancies,
@@ -20,7 +21,7 @@ from survey.plants.planting.gaps import (
 from survey.plants.planting.ground import open_ground
 from survey.plants.planting.looks import Colours
 from survey.plants.planting.open_lanes import on_strips
-from survey.plants.planting.pattern import NEIGHBOURS, Pattern, parts, read_pattern
+from survey.plants.planting.pattern import NEIGHBOURS, Pattern, read_pattern
 from survey.plants.planting.roads import on_roads_or_water
 from survey.plants.planting.rows import NO_ROW, Rows, find_rows, in_row_order
 

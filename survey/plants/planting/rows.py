@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from survey.plants.planting.pattern import NO_ROWS, Pattern, groups, parts, sums, tree_of, unit, xy
+from survey.core.batches import parts
+from survey.plants.planting.pattern import NO_ROWS, Pattern, groups, sums, tree_of, unit, xy
 
 NO_ROW = 0
 # Plants in a piece that is a row by itself. A shorter one may be weeds.
