@@ -1,7 +1,7 @@
 """What a flight is mapped in, as plain data."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import geopandas as gpd
 import numpy as np
@@ -15,8 +15,19 @@ from survey.core.settings import Unit
 
 # The name of the one block of a flight without a boundary.
 WHOLE_FLIGHT = "whole flight"
-# Some rows of the table at a time, with their (rows, measures) values.
-LooksInParts = Iterable[tuple[np.ndarray, np.ndarray]]
+
+
+class ByPlant(Protocol):
+    """A (plants, measures) array, or something that reads its rows only when they are asked for."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+
+
+def repeated(text: str, count: int) -> np.ndarray:
+    """A column of one text. `np.full` would keep a copy of it for each plant."""
+    return np.array([text], object).repeat(count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +61,7 @@ class Units:
     blocks: gpd.GeoDataFrame
     gaps: gpd.GeoDataFrame
     frond_count: int = 0
-    looks: LooksInParts = ()
+    looks: ByPlant | None = None
     open_ground: dict[str, float] | None = None
     unit: Unit = "plant"
     plot_columns: pd.DataFrame | None = None

@@ -5,7 +5,7 @@ A large flight's measures would not fit in memory together, so each is read when
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,24 +13,33 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from survey.core.grid import Grid, Window
+from survey.core.units import ByPlant
 from survey.engine.crops import NO_PLANT
 from survey.engine.runner import Runner
-from survey.engine.tile_store import TileStore
 from survey.engine.tile_work import COLUMN_PREFIX, CrownJob, TilePlants, measure_tile
+from survey.features.looks import LOOK_COUNT
 from survey.plants.detection.centres import Centres
 
 
 @dataclass(frozen=True, eq=False)
 class _Stored:
-    """One measure, as the rows and the values of each tile's plants."""
+    """One measure of the plants. `blank` is the row of a plant that no tile has."""
 
-    store: TileStore
-    rows_by_tile: dict[Window, np.ndarray]
+    tiles: CrownTiles
     name: str
+    blank: np.ndarray
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for tile, rows in self.rows_by_tile.items():
-            yield rows[rows != NO_PLANT], self.store.load(tile)[self.name][rows != NO_PLANT]
+    def __len__(self) -> int:
+        return self.tiles.count
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(len(self))
+        values = np.full((stop - start, *self.blank.shape), self.blank)
+        for tile, own in self.tiles.rows_by_tile.items():
+            is_wanted = (start <= own) & (own < stop)
+            if is_wanted.any():
+                values[own[is_wanted] - start] = self.tiles.job.crowns.load(tile)[self.name][is_wanted]
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,30 +59,25 @@ class CrownTiles:
 
     def spectra(self) -> np.ndarray:
         """NaN where none was measured."""
-        return self._fill(np.full((self.count, len(self.job.working.source.bands)), np.nan, np.float32), "spectra")
+        return _Stored(self, "spectra", np.full(len(self.job.working.source.bands), np.nan, np.float32))[:]
 
     def areas_m2(self) -> np.ndarray:
-        return self._fill(np.zeros(self.count), "areas_m2")
+        return _Stored(self, "areas_m2", np.zeros(()))[:]
 
     def reaches_m(self) -> np.ndarray:
-        return self._fill(np.zeros((self.count, self.job.plan.ray_count), np.float16), "reaches_m")
+        return _Stored(self, "reaches_m", np.zeros(self.job.plan.ray_count, np.float16))[:]
 
     @property
-    def looks(self) -> _Stored:
-        return _Stored(self.job.crowns, self.rows_by_tile, "looks")
+    def looks(self) -> ByPlant:
+        return _Stored(self, "looks", np.full(LOOK_COUNT, np.nan, np.float16))
 
     def columns(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         """These traits of the crowns, or all. They are 0 where a crown was not outlined."""
         stored = next((self.job.crowns.load(tile) for tile in self.rows_by_tile), {})
         known = [name.removeprefix(COLUMN_PREFIX) for name in stored if name.startswith(COLUMN_PREFIX)]
         wanted = [name for name in known if names is None or name in names]
-        columns = {name: self._fill(np.zeros(self.count, np.float32), COLUMN_PREFIX + name) for name in wanted}
+        columns = {name: _Stored(self, COLUMN_PREFIX + name, np.zeros((), np.float32))[:] for name in wanted}
         return pd.DataFrame(columns, pd.RangeIndex(self.count), copy=False)
-
-    def _fill(self, values: np.ndarray, name: str) -> np.ndarray:
-        for rows, stored in _Stored(self.job.crowns, self.rows_by_tile, name):
-            values[rows] = stored
-        return values
 
 
 def measure_crowns(

@@ -9,10 +9,11 @@ import pandas as pd
 import shapely
 
 from survey.core.grid import Grid
+from survey.core.memory import give_back_freed_memory
 from survey.core.notes import Notes
 from survey.core.settings import Settings, Unit
 from survey.core.shapes import area_m2, block_names
-from survey.core.units import WHOLE_FLIGHT, Units
+from survey.core.units import WHOLE_FLIGHT, Units, repeated
 from survey.engine.crops import TilePixels
 from survey.engine.crown_tiles import measure_crowns
 from survey.engine.flown_ground import FINDING_SIDE_PIXELS, FlownGround, read_ground, tile_shape
@@ -129,6 +130,7 @@ def _measure_plants(
         tiles, centres, centre_blocks = tiles.only(is_kept), centres[is_kept], centre_blocks[is_kept]
         plants = places_and_sizes(tiles, centres).assign(block=centre_blocks, detection_score=centres.scores)
         numbers, gaps = rows_and_gaps(plants, plan.crop, ground, corrector.removed_m, faint_m)
+        give_back_freed_memory()
         spectra = tiles.spectra()
         units = Units(
             doubt=None if doubt is None else doubt.value,
@@ -210,5 +212,5 @@ def _crown_job(
 
 def _block_names(centres: Centres, grid: Grid, boundary: gpd.GeoDataFrame | None) -> np.ndarray:
     if boundary is None:
-        return np.full(len(centres), WHOLE_FLIGHT, object)
+        return repeated(WHOLE_FLIGHT, len(centres))
     return block_names(shapely.points(*grid.to_world(centres.rows, centres.cols)), boundary)

@@ -43,7 +43,8 @@ def judged(plants: pd.DataFrame, tiles: CrownTiles, spectra: np.ndarray, crop: s
     bands = tiles.job.working.source.bands
     clear_spectra = evenly_hazy(spectra, bands, tiles.looks, plants[["x_m", "y_m"]].to_numpy())
     traits = tiles.columns()
-    verdicts = judge_plants(pd.concat([plants, traits], axis=1), clear_spectra, bands, crop)
+    measured = pd.concat([plants.drop(columns=["lon", "lat"]), traits], axis=1)
+    verdicts = judge_plants(measured, clear_spectra, bands, crop)
     traits = traits.drop(columns=traits.columns.intersection(LEAF_TRAITS))
     parts = [plants.drop(columns="detection_score"), pd.DataFrame(indices(spectra, bands), copy=False), traits]
     return pd.concat(parts, axis=1).assign(detection_score=plants["detection_score"], **verdicts)

@@ -55,6 +55,7 @@ class Runner:
         self._progress(name, 0, 1)
         started_s, timed_before_s = time.perf_counter(), self._timed_s
         yield
+        give_back_freed_memory()
         own_s = time.perf_counter() - started_s - (self._timed_s - timed_before_s)
         self._timed_s += own_s
         self.seconds_by_stage[name] = round(self.seconds_by_stage.get(name, 0.0) + own_s, 3)
@@ -71,17 +72,13 @@ class Runner:
             graph[key] = Task(key, _call, function, TaskRef(job_key), item)
         compute = self._on_threads if self._client is None else self._on_cluster
         with self.stage(stage):
-            results = compute(stage, graph, keys) if keys else []
-            give_back_freed_memory()
-        return results
+            return compute(stage, graph, keys) if keys else []
 
     def here(self, stage: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Run tasks on this machine's threads. The caller's thread stays free, so Ctrl-C is heard at once."""
         with self.stage(stage):
             futures = [self._pool.submit(task) for task in tasks]
-            results = [future.result() for future in futures]
-            give_back_freed_memory()
-        return results
+            return [future.result() for future in futures]
 
     def open(self, path: Path, task: Callable[[], Result]) -> Result:
         """Run the task that opens the flight at `path`. The cluster aligns its strips or frames."""

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from survey.core.bands import Bands
+from survey.core.batches import parts
 from survey.core.units import Units, living_cover
 from survey.features.haze import haze, is_plain_colour
 from survey.features.looks import LOOK_COUNT, colour_and_texture
@@ -45,16 +46,7 @@ class Appearance:
 
     @classmethod
     def of(cls, units: Units) -> Appearance:
-        traits = unknown_traits(len(units))
-        for rows, looks in units.looks:
-            traits[rows, :LOOK_COUNT] = looks
-        table = units.table if units.are_plants else units.table.assign(foliage_cover=living_cover(units.table))
-        for place, name in enumerate(_COLUMNS, LOOK_COUNT):
-            if name in table:
-                traits[:, place] = table[name].to_numpy(float, na_value=np.nan)
-        seen = units.open_ground or {}
-        ground = np.log([max(seen.get(name, 1.0), 1e-6) for name in GROUND_BANDS])
-        return cls(units.spectra, units.bands, units.xy_m, traits, ground)
+        return cls(units.spectra, units.bands, units.xy_m, UnitTraits(units)[:], ground_of(units))
 
     def __len__(self) -> int:
         return len(self.spectra)
@@ -70,25 +62,32 @@ class Appearance:
     @cached_property
     def measures(self) -> np.ndarray:
         """(plants, bands + 3 + PATTERN_COUNT): what is compared with the neighbours. The unknown is made ordinary."""
-        looks = self.traits[:, :LOOK_COUNT]
-        dark = haze(looks, self.surroundings)
-        colours, texture = colour_and_texture(looks, dark)
-        crown_colour = colours[:, 0, :, 1:3].mean(axis=2)
-        colours -= crown_colour[:, None, :, None]
-        rings = [colours.reshape(len(self), COLOUR_COUNT), texture.reshape(len(self), 6 * RINGS)]
-        diameter_m, cover, yellowed, score = self.traits[:, LOOK_COUNT:-2].astype(np.float32).T
-        crown = [np.log(np.maximum(diameter_m, 1e-4)), cover, np.sqrt(yellowed + 0.002), score]
-        logs = log_spectra(self._clear_spectra(dark))
-        # With brightness left in, the same two neighbours would be the median of every band.
-        brightness = logs.mean(axis=1, keepdims=True)
-        measures = np.column_stack([logs - brightness, crown_colour, *rings, brightness - crown_colour[:, :1], *crown])
+        dark = haze(self.traits[:, :LOOK_COUNT], self.surroundings)
+        measures = np.empty((len(self), self.spectra.shape[1] + 3 + PATTERN_COUNT), np.float32)
+        for part in parts(self):
+            measures[part] = self._measures_of(part, dark[part])
         for column in measures.T[self.spectra.shape[1] :]:
             is_known = np.isfinite(column)
             column[~is_known] = _median(column[is_known]) if is_known.any() else 0
         if self.overstatement != 1:
             measures[:, HUES] /= self.overstatement
             measures[:, _HUE_GRAINS] -= np.log(self.overstatement)
-        return measures.astype(np.float32, copy=False)
+        return measures
+
+    def _measures_of(self, part: slice, dark: np.ndarray) -> np.ndarray:
+        traits, spectra = self.traits[part], self.spectra[part]
+        colours, texture = colour_and_texture(traits[:, :LOOK_COUNT], dark)
+        crown_colour = colours[:, 0, :, 1:3].mean(axis=2)
+        colours -= crown_colour[:, None, :, None]
+        rings = [colours.reshape(len(traits), COLOUR_COUNT), texture.reshape(len(traits), 6 * RINGS)]
+        diameter_m, cover, yellowed, score = traits[:, LOOK_COUNT:-2].astype(np.float32).T
+        crown = [np.log(np.maximum(diameter_m, 1e-4)), cover, np.sqrt(yellowed + 0.002), score]
+        if is_plain_colour(self.bands):
+            spectra = np.maximum(spectra - dark[:, ::-1], 0.05 * spectra)
+        logs = log_spectra(spectra)
+        # With brightness left in, the same two neighbours would be the median of every band.
+        brightness = logs.mean(axis=1, keepdims=True)
+        return np.column_stack([logs - brightness, crown_colour, *rings, brightness - crown_colour[:, :1], *crown])
 
     @cached_property
     def vividness(self) -> tuple[float, float] | None:
@@ -117,9 +116,9 @@ class Appearance:
 
     def usual_pattern(self, plants: np.ndarray) -> np.ndarray:
         """(PATTERN_COUNT,) medians of the measures that no light changes, over these plants, or all if none."""
-        patterns = self.measures[:, -PATTERN_COUNT:]
-        chosen = patterns[plants]
-        return _median(chosen if len(chosen) else patterns)
+        rows = np.arange(len(self))
+        chosen = rows[plants] if len(rows[plants]) else rows
+        return np.median(self.measures[_spread_over(chosen), -PATTERN_COUNT:], axis=0)
 
     def standings(self, is_healthy: np.ndarray, plants: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """The rows of these plants, or of all, in runs of bounded size."""
@@ -142,10 +141,33 @@ class Appearance:
         own -= _median(own)
         return np.hstack([own, healthy_level(own, self.xy_m, np.ones(len(self), bool))])
 
-    def _clear_spectra(self, dark: np.ndarray) -> np.ndarray:
-        if not is_plain_colour(self.bands):
-            return self.spectra
-        return np.maximum(self.spectra - dark[:, ::-1], 0.05 * self.spectra)
+
+@dataclass(frozen=True, eq=False)
+class UnitTraits:
+    """The `Appearance.traits` of these units, put together for the rows that are asked for."""
+
+    units: Units
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        table = self.units.table.iloc[rows]
+        traits = unknown_traits(len(table))
+        if self.units.looks is not None:
+            traits[:, :LOOK_COUNT] = self.units.looks[rows]
+        if not self.units.are_plants:
+            table = table.assign(foliage_cover=living_cover(table))
+        for place, name in enumerate(_COLUMNS, LOOK_COUNT):
+            if name in table:
+                traits[:, place] = table[name].to_numpy(float, na_value=np.nan)
+        return traits
+
+
+def ground_of(units: Units) -> np.ndarray:
+    """Their `Appearance.ground`."""
+    seen = units.open_ground or {}
+    return np.log([max(seen.get(name, 1.0), 1e-6) for name in GROUND_BANDS])
 
 
 def unknown_traits(count: int) -> np.ndarray:
@@ -153,4 +175,8 @@ def unknown_traits(count: int) -> np.ndarray:
 
 
 def _median(values: np.ndarray) -> np.ndarray:
-    return np.median(values[:: len(values) // _MOST_FOR_A_MEDIAN + 1], axis=0)
+    return np.median(_spread_over(values), axis=0)
+
+
+def _spread_over(values: np.ndarray) -> np.ndarray:
+    return values[:: len(values) // _MOST_FOR_A_MEDIAN + 1]

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from survey.core.bands import Bands
-from survey.core.units import LooksInParts
-from survey.features.neighbours import in_runs, surroundings_in_runs
+from survey.core.batches import parts
+from survey.core.units import ByPlant
+from survey.features.neighbours import surroundings_in_runs
 
 # The green of a crown's heart, and the darkest red, green and blue around it.
 _TELLING_LOOKS = [1, -3, -2, -1]
@@ -18,7 +19,7 @@ _PLAIN_HAZE = (0.08, 0.16)
 
 def haze(looks: np.ndarray, around: np.ndarray) -> np.ndarray:
     """(plants, 3) red, green and blue: the whole flight's, and more where the shadows `around` a plant are veiled."""
-    usual, veil = _usual_and_veil(looks[:, _TELLING_LOOKS], in_runs(around))
+    usual, veil = _usual_and_veil(looks[:, _TELLING_LOOKS], (around[part] for part in parts(around)))
     return usual + veil
 
 
@@ -27,13 +28,11 @@ def is_plain_colour(bands: Bands) -> bool:
     return not bands.is_reflectance and len(bands) == 3 and bands.has_true_colour
 
 
-def evenly_hazy(spectra: np.ndarray, bands: Bands, looks: LooksInParts, xy_m: np.ndarray) -> np.ndarray:
+def evenly_hazy(spectra: np.ndarray, bands: Bands, looks: ByPlant, xy_m: np.ndarray) -> np.ndarray:
     """The spectra as they would be in the flight's clearest air. A veil makes a yellow crown look like the rest."""
     if not is_plain_colour(bands) or not len(spectra):
         return spectra
-    telling = np.empty((len(spectra), len(_TELLING_LOOKS)), np.float16)
-    for rows, values in looks:
-        telling[rows] = values[:, _TELLING_LOOKS]
+    telling = np.concatenate([looks[part][:, _TELLING_LOOKS] for part in parts(looks)])
     _, veil = _usual_and_veil(telling, surroundings_in_runs(xy_m))
     return np.maximum(spectra - veil.min(axis=1, keepdims=True), 0.05 * spectra)
 

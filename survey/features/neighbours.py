@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
+from survey.core.batches import parts
 from survey.core.compiled import compiled
 from survey.core.threads import thread_count
 
@@ -12,7 +13,6 @@ NEIGHBOURS = 12
 # A patch of ground of about this many plants is taken to hold some healthy ones.
 _PATCH_PLANTS = 150
 _SURROUNDING_PLANTS = 36
-_RUN_PLANTS = 20_000
 
 
 def healthy_level(values: np.ndarray, xy_m: np.ndarray, is_healthy: np.ndarray, count: int = NEIGHBOURS) -> np.ndarray:
@@ -20,8 +20,10 @@ def healthy_level(values: np.ndarray, xy_m: np.ndarray, is_healthy: np.ndarray, 
 
     They may stand far off, beyond the edge of a sick patch. `values` must be finite.
     """
-    runs = healthy_levels(values, xy_m, is_healthy, np.arange(len(values)), count)
-    return np.concatenate([values[:0].astype(np.float32), *(levels for _, levels in runs)])
+    levels = np.empty(values.shape, np.float32)
+    for run, level in healthy_levels(values, xy_m, is_healthy, np.arange(len(values)), count):
+        levels[run] = level
+    return levels
 
 
 def healthy_levels(
@@ -29,22 +31,22 @@ def healthy_levels(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Runs of these plants, of bounded size, each with its `healthy_level`."""
     values = np.ascontiguousarray(values, np.float32)
-    for run, neighbours in nearest_healthy(xy_m, is_healthy, count, _RUN_PLANTS, plants):
+    for run, neighbours in nearest_healthy(xy_m, is_healthy, count, plants):
         yield run, _medians(values, neighbours)
 
 
 def nearest_healthy(
-    xy_m: np.ndarray, is_healthy: np.ndarray, count: int, chunk: int, plants: np.ndarray | None = None
+    xy_m: np.ndarray, is_healthy: np.ndarray, count: int, plants: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Runs of `chunk` plants, these or all, with the (plants, at most count) rows of their nearest healthy ones."""
+    """Runs of these plants, or of all, with the (plants, at most count) rows of their nearest healthy ones."""
     plants = np.arange(len(xy_m)) if plants is None else plants
     healthy = np.flatnonzero(is_healthy) if is_healthy.sum() > 1 else np.arange(len(xy_m))
     if len(healthy) < 2:
         yield plants, plants[:, None]
         return
     tree, count = KDTree(xy_m[healthy]), min(count, len(healthy) - 1)
-    for start in range(0, len(plants), chunk):
-        run = plants[start : start + chunk]
+    for part in parts(plants):
+        run = plants[part]
         nearest = healthy[tree.query(xy_m[run], count + 1, workers=thread_count())[1]]
         yield run, np.where(nearest[:, :1] == run[:, None], nearest[:, 1:], nearest[:, :-1])
 
@@ -55,12 +57,8 @@ def surroundings(xy_m: np.ndarray) -> np.ndarray:
 
 
 def surroundings_in_runs(xy_m: np.ndarray) -> Iterator[np.ndarray]:
-    for _, neighbours in nearest_healthy(xy_m, np.ones(len(xy_m), bool), _SURROUNDING_PLANTS, _RUN_PLANTS):
+    for _, neighbours in nearest_healthy(xy_m, np.ones(len(xy_m), bool), _SURROUNDING_PLANTS):
         yield neighbours.astype(np.int32)
-
-
-def in_runs(by_plant: np.ndarray) -> list[np.ndarray]:
-    return np.split(by_plant, range(_RUN_PLANTS, len(by_plant), _RUN_PLANTS))
 
 
 def healthiest(sickness: np.ndarray, xy_m: np.ndarray, share: float) -> np.ndarray:

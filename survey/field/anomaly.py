@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from survey.core.bands import Bands
+from survey.core.memory import give_back_freed_memory
+from survey.core.units import repeated
 from survey.features.indices import main_index
 from survey.features.neighbours import healthy_level
 from survey.field.blossom import IN_BLOOM_SHARE, is_in_flower
@@ -59,7 +61,7 @@ _WEIGHTS = {_PALE_HEART: 0.6, _THIN: 0.5}
 def judge_plants(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: str) -> dict[str, np.ndarray]:
     """The columns `condition`, `anomaly` and `anomaly_reason`."""
     count = len(table)
-    names, scores, reasons = np.full(count, NORMAL, object), np.zeros(count), np.full(count, UNJUDGED, object)
+    names, scores, reasons = repeated(NORMAL, count), np.zeros(count), repeated(UNJUDGED, count)
     least = _LEAST_REFLECTANCE if bands.is_reflectance else 0.0
     has_flowers = is_in_flower(table, bands, crop)
     is_judged = (spectra[:, list(bands.colour[:2])] > least).all(axis=1)
@@ -70,6 +72,7 @@ def judge_plants(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: s
         table, spectra = table[is_judged], spectra[is_judged]
     conditions = judge_conditions(table, spectra, bands, crop)
     names[is_judged] = conditions.names
+    give_back_freed_memory()
     scores[is_judged], reasons[is_judged] = _rank_by_condition(*score_anomaly(table, spectra, bands), conditions)
     # A lone white crown may yet be bleached wood, and so deserves a look.
     scores[has_flowers] = UNUSUAL if has_flowers.sum() < IN_BLOOM_SHARE * count else NOTABLE
@@ -83,7 +86,7 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
     table: x_m, y_m, diameter_m, block, the crown's traits and the main index by zone. spectra: (plants, bands).
     """
     count = len(table)
-    scores, reasons = np.zeros(count), np.full(count, ORDINARY, object)
+    scores, reasons = np.zeros(count), repeated(ORDINARY, count)
     if count < LEAST_PLANTS:
         return scores, reasons
     regions = _log_regions(spectra, bands)
@@ -131,7 +134,7 @@ def _rank_by_condition(
     _hold_down(scores, reasons, conditions.is_like_soil)
     least = UNUSUAL * np.hypot(conditions.yellow_crown, conditions.yellow_leaves)
     is_raised = (conditions.names == YELLOW) & (scores < least)
-    signs = np.where(conditions.yellow_leaves > conditions.yellow_crown, _YELLOWED, _YELLOWER)[is_raised]
+    signs = np.where((conditions.yellow_leaves > conditions.yellow_crown)[is_raised], _YELLOWED, _YELLOWER)
     scores[is_raised], reasons[is_raised] = least[is_raised], np.char.add(signs, " than its neighbours")
     is_dead = conditions.names == DEAD
     if is_dead.any():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from survey.core.bands import Bands
+from survey.core.units import repeated
 from survey.features.neighbours import NEIGHBOURS, healthy_level, nearest_healthy
 
 NORMAL, SMALL, YELLOW, DEAD = "normal", "small", "yellow", "dead"
@@ -19,7 +20,6 @@ LEAST_PLANTS = 4
 # Band ratios that differ by about a percent are within what light and mosaicking do.
 _LEAST_SPREAD = 0.011
 _BLOCKS_APART_M = 1e7
-_CHUNK_PLANTS = 50_000
 # Ratios of diameters: a small plant's to its neighbours', and the most that a neighbour of like size has to its own.
 _SMALL_DIAMETER, _LIKE_DIAMETER = 0.7, 1.15
 # The rises over the neighbours that are plain to the eye: in the crown's yellowness, and the root of `yellow_leaves`.
@@ -62,14 +62,17 @@ class Conditions:
 
 def judge_conditions(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: str) -> Conditions:
     """table: x_m, y_m, block, diameter_m, detection_score and the crowns' traits. spectra: (plants, bands)."""
-    names = np.full(len(table), NORMAL, object)
+    names = repeated(NORMAL, len(table))
     if len(table) < LEAST_PLANTS:
         return Conditions(names, np.zeros(len(table)), np.zeros(len(table)), np.zeros(len(table), bool))
     blocks = _judged_blocks(table)
     own = _measures(table, spectra, bands, crop)
     # Moved apart, blocks have no neighbours in common.
     xy_m = table[["x_m", "y_m"]].to_numpy(float) + _BLOCKS_APART_M * blocks[:, None]
-    around = pd.DataFrame(healthy_level(own.to_numpy(), xy_m, _is_green(own, xy_m, blocks)), columns=own.columns)
+    in_view = table["in_view"].to_numpy(float)
+    is_small = _is_small(own["size"].to_numpy(), xy_m) & (in_view > 0.75)
+    is_green = _is_green(own, xy_m, blocks)
+    around = pd.DataFrame(healthy_level(own.to_numpy(), xy_m, is_green), columns=own.columns, copy=False)
     rise = own - around
 
     yellow_crown, yellow_leaves = _yellowing(rise, _less_block(own["size"], blocks))
@@ -79,8 +82,6 @@ def judge_conditions(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, cro
     has_no_foliage = own["foliage_greenness"] < most_foliage * around["foliage_greenness"]
     is_dead = (is_dull & has_no_foliage) | (rise["grey_skirt"] > _DEAD_SKIRT)
 
-    in_view = table["in_view"].to_numpy(float)
-    is_small = _is_small(own["size"].to_numpy(), xy_m) & (in_view > 0.75)
     # A shrivelled seedling can't be told from a wisp of straw, of which a field has far more.
     is_like_straw = is_small & is_dull & (crop == "row")
     is_plant_shaped = _has_ribs(table, crop) & ~is_like_straw
@@ -124,8 +125,8 @@ def _has_ribs(table: pd.DataFrame, crop: str) -> np.ndarray:
 
 def _measures(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: str) -> pd.DataFrame:
     """An unknown value is taken to be ordinary."""
-    red, green, blue = np.log(table[["leaf_red", "leaf_green", "leaf_blue"]].to_numpy(float).T)
-    foliage = np.log(spectra[:, list(bands.colour)].clip(min=1e-3), dtype=float)
+    red, green, blue = np.log(table[["leaf_red", "leaf_green", "leaf_blue"]].to_numpy(np.float32).T)
+    foliage = np.log(spectra[:, list(bands.colour)].clip(min=1e-3))
     # A crown that the edge of the flight cuts is larger than what shows.
     diameter_m = table["diameter_m"].to_numpy(float) / table["in_view"].to_numpy(float).clip(min=0.25)
     measures = {
@@ -139,15 +140,15 @@ def _measures(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: str)
         "grey_skirt": np.sqrt(table["grey_skirt"].to_numpy(float)) if crop == "palm" else 0.0,
         "ground_yellowness": 3 * table["ground_yellowness"].to_numpy(float),
     }
-    known = pd.DataFrame(measures, dtype=np.float32)
-    return known.fillna(known.median()).fillna(0)
+    known = pd.DataFrame(measures, dtype=np.float32, copy=False)
+    return known.fillna({name: values.median() for name, values in known.items()}).fillna(0)
 
 
 def _is_green(own: pd.DataFrame, xy_m: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """The plants that others are held against. A yellow or dead patch is left out, so that it can't excuse itself."""
     # Bare plants may be the most of a block, so they are kept out of its usual colour.
     is_bare = _is_bare(own["greenness"], own["greenness"].groupby(blocks).transform("quantile", 0.85))
-    leafy = own.mask(is_bare)
+    leafy = own[["yellowness", "redness"]].mask(is_bare)
     # Sun after cloud makes a patch yellower too, but then the ground between the plants changes with them.
     ground = healthy_level(own[["ground_yellowness"]].to_numpy(), xy_m, np.ones(len(own), bool))[:, 0]
     sun = _less_block(pd.Series(ground), blocks).clip(0, _MOST_SUN)
@@ -171,7 +172,7 @@ def _yellowing(rise: pd.DataFrame, sizes: pd.Series) -> tuple[np.ndarray, np.nda
 def _is_small(sizes: np.ndarray, xy_m: np.ndarray) -> np.ndarray:
     """sizes: the logarithm of each diameter."""
     shortfalls, like_shares = np.empty((2, len(sizes)))
-    for rows, neighbours in nearest_healthy(xy_m, np.ones(len(sizes), bool), NEIGHBOURS, _CHUNK_PLANTS):
+    for rows, neighbours in nearest_healthy(xy_m, np.ones(len(sizes), bool), NEIGHBOURS):
         larger_by = sizes[neighbours] - sizes[rows, None]
         shortfalls[rows] = np.median(larger_by, axis=1)
         like_shares[rows] = (larger_by < np.log(_LIKE_DIAMETER)).mean(axis=1)

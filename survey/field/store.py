@@ -13,15 +13,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
+from survey.core.batches import parts
 from survey.core.errors import InputError, require_version
 from survey.core.grid import LONLAT
-from survey.core.units import WHOLE_FLIGHT
+from survey.core.units import WHOLE_FLIGHT, ByPlant
 from survey.features.appearance import unknown_traits
 from survey.features.standing import GROUND_BANDS
 from survey.field.identity.ids import PLANT_ID
@@ -135,7 +136,7 @@ class FieldState:
     flights: dict[str, str]
     plants: pd.DataFrame
     spectra: np.ndarray
-    traits: np.ndarray
+    traits: ByPlant
     ground: np.ndarray
     labels: pd.DataFrame
     walking_lists: pd.DataFrame
@@ -239,29 +240,43 @@ def save_field(state: FieldState, folder: Path) -> None:
     if state.earlier_picture is not None:
         header["earlier_picture"] = {"name": state.earlier_picture.name, "date": state.earlier_picture.date}
         shutil.copyfile(state.earlier_picture.path, folder / EARLIER_PICTURE_NAME)
-    arrays: dict[str, Any] = {
-        "header": _json_bytes(header | {"models": models}),
-        "spectra": np.asarray(state.spectra, np.float32),
-        "traits": state.traits,
-        "ground": state.ground,
-        "former_ids": _json_bytes(state.former_ids),
-    }
+    # As `np.savez` would, but with no more than one array in memory at a time.
+    with zipfile.ZipFile(folder / STATE_NAME, "w") as archive:
+        for name, values in _arrays(state, header | {"models": models}):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                _write_array(values, file)
+
+
+def _arrays(state: FieldState, header: dict[str, Any]) -> Iterator[tuple[str, ByPlant]]:
+    yield "header", _json_bytes(header)
+    yield "spectra", np.asarray(state.spectra, np.float32)
+    yield "traits", state.traits
+    yield "ground", state.ground
+    yield "former_ids", _json_bytes(state.former_ids)
     if state.earlier_picture is not None:
-        arrays["earlier_ties"] = state.earlier_picture.ties
+        yield "earlier_ties", state.earlier_picture.ties
     if state.boundary is not None:
-        arrays["boundary"] = _json_bytes(asdict(state.boundary))
+        yield "boundary", _json_bytes(asdict(state.boundary))
     for name, column in (("label_spectra", "spectrum"), ("label_standings", "standing")):
         cells = state.labels[column].tolist()
-        arrays[f"{name}.values"] = np.concatenate([[], *cells]).astype(np.float32)
-        arrays[f"{name}.stops"] = np.cumsum([len(cell) for cell in cells], dtype=np.int64)
+        yield f"{name}.values", np.concatenate([[], *cells]).astype(np.float32)
+        yield f"{name}.stops", np.cumsum([len(cell) for cell in cells], dtype=np.int64)
     labels = state.labels.drop(columns=["spectrum", "standing"]).rename(columns={"typed_in_output": "is_local"})
     tables = {"plants": state.plants, "labels": labels, "issued": state.walking_lists, "corrections": state.corrections}
     tables["blocks"] = state.block_history
     for name, table in tables.items():
         for column, values in table.items():
             is_number = values.dtype.kind in "fib"
-            arrays[f"{name}.{column}"] = values.to_numpy() if is_number else _json_bytes(values.tolist())
-    np.savez(folder / STATE_NAME, **arrays)
+            yield f"{name}.{column}", values.to_numpy() if is_number else _json_bytes(values.tolist())
+
+
+def _write_array(values: ByPlant, file: IO[bytes]) -> None:
+    no_rows = values[:0]
+    assert not no_rows.dtype.hasobject
+    layout = {"descr": no_rows.dtype.str, "fortran_order": False, "shape": (len(values), *no_rows.shape[1:])}
+    np.lib.format.write_array_header_1_0(file, layout)
+    for part in parts(values):
+        file.write(values[part].tobytes())
 
 
 @contextmanager
@@ -280,9 +295,9 @@ def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], np.lib.npyio.NpzFile
 def _upgraded(state: FieldState) -> FieldState:
     """From version 1, where a flight's key ended in its name and the field had one model."""
     facts, folder, labels = state.flight, state.folder, state.labels
-    parts = [key.split(" ", 2) for key in labels["flight"]]
-    keys = pd.Series([f"{imagery} {date}" for imagery, date, _ in parts], labels.index, str)
-    names = dict(zip(keys, (name for *_, name in parts), strict=True)) | {facts.key: facts.name}
+    pieces = [key.split(" ", 2) for key in labels["flight"]]
+    keys = pd.Series([f"{imagery} {date}" for imagery, date, _ in pieces], labels.index, str)
+    names = dict(zip(keys, (name for *_, name in pieces), strict=True)) | {facts.key: facts.name}
     labels = labels.assign(flight=keys, given_in=keys, standing=label_rows(len(labels))["standing"])
     models = []
     if (folder / MODEL_NAME).is_file():

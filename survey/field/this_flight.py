@@ -69,7 +69,7 @@ class ThisFlight:
         plants = state.present_plants
         xy_m = self.units.grid.lonlat_to_ground_m(plants["lon"], plants["lat"])
         # Traits that were measured in another way can't be compared with today's.
-        traits = state.traits if state.traits.shape[1] == TRAIT_COUNT else unknown_traits(len(plants))
+        traits = state.traits[:] if state.traits[:0].shape[1] == TRAIT_COUNT else unknown_traits(len(plants))
         return Appearance(state.spectra, self.units.bands, xy_m, traits, state.ground)
 
     def facts_with_ground(self) -> FlightFacts:

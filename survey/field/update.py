@@ -15,6 +15,7 @@ from survey.core.grid import LONLAT, Grid, reproject
 from survey.core.notes import Notes
 from survey.core.settings import Settings
 from survey.core.severity import SEVERITY
+from survey.features.appearance import UnitTraits, ground_of
 from survey.field.corrections.apply import Corrector
 from survey.field.identity.change import with_probability
 from survey.field.identity.history import (
@@ -127,8 +128,8 @@ def update_field(
         flights=inputs.flight_names(facts),
         plants=pd.concat([present.assign(is_absent=False), absent, *recognised.absent_elsewhere], ignore_index=True),
         spectra=units.spectra,
-        traits=flight.appearance.traits,
-        ground=flight.appearance.ground,
+        traits=UnitTraits(units),
+        ground=ground_of(units),
         labels=_labels_to_keep(labels, choice),
         walking_lists=labels.walking_lists_with(stops),
         former_ids=recognised.former_ids,

@@ -71,6 +71,6 @@ def test_haze_lightens_the_shadows_in_all_bands_and_an_open_canopy_only_in_green
     looks[:, -3:] = np.array([0.03, 0.1, 0.01]) + 0.1 * is_hazy[:, None] + np.outer(is_open, (0.02, 0.12, 0.01))
     spectra = np.array([0.25, 0.45, 0.3]) + 0.1 * is_hazy[:, None]
     is_far_from_the_seam = abs(xy_m[:, 0] - 90) > 45
-    assert np.ptp(evenly_hazy(spectra, RGB, [(np.s_[:], looks)], xy_m)[is_far_from_the_seam], axis=0).max() < 0.005
+    assert np.ptp(evenly_hazy(spectra, RGB, looks, xy_m)[is_far_from_the_seam], axis=0).max() < 0.005
     dark = haze(looks, surroundings(xy_m))
     assert dark[0, 1] == pytest.approx(0.2, abs=0.005) and dark[-1, 1] == pytest.approx(0.1, abs=0.005)

@@ -196,7 +196,7 @@ def test_a_first_flight_whose_best_plants_look_like_the_sick_of_training_is_doub
     def with_size(flight, is_small):
         diameter_m = np.where(is_small, 2.5, 4) + np.sin(np.arange(len(flight.units))) / 9
         table = flight.units.table.assign(diameter_m=diameter_m).rename(columns={"ndvi": "ngrdi"})
-        spectra, looks = flight.units.spectra[:, :3], [(np.s_[:], np.ones(LOOK_COUNT))]
+        spectra, looks = flight.units.spectra[:, :3], np.ones((len(table), LOOK_COUNT))
         return replace(flight, units=replace(flight.units, table=table, spectra=spectra, bands=RGB, looks=looks))
 
     model = update(with_size(march(), is_sick(FIRST_KEYS)), truth)[1].model

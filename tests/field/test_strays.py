@@ -23,7 +23,7 @@ def test_suspects_in_a_village_are_unfamiliar_but_not_in_a_sick_patch_or_a_rowle
     looks = random.normal(0.5, np.where(in_corner & looks_odd, 0.1, 0.02)[:, None], (len(units), LOOK_COUNT))
     looks[:, -3:] = 0.05
     table = units.table.assign(row=np.where(in_corner & (not has_rows), np.nan, 1))
-    flight = replace(flight, units=replace(units, table=table, looks=[(np.s_[:], looks)]))
+    flight = replace(flight, units=replace(units, table=table, looks=looks))
     is_suspect = np.arange(len(units)) % 2 == 0
     table = pd.DataFrame({"disease_probability": 0.9 * is_suspect, "unfamiliar": False})
 

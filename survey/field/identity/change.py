@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import expit, logit
 
+from survey.core.units import repeated
+
 NEW, SAME, BETTER, WORSE, GONE, NOT_FLOWN = CHANGES = ("new", "same", "better", "worse", "gone", "not flown")
 
 SPREADS = 4.0
@@ -15,7 +17,7 @@ def judge_looks(greenness: np.ndarray, area_m2: np.ndarray, is_cut_by_edge: np.n
     """SAME, BETTER or WORSE. The measures are (2, n), before and now, and NaN where they can't be compared."""
     growth = _beyond_usual(np.log(area_m2[1] / area_m2[0]), MIN_LOG_AREA_CHANGE)
     greener = _greenness_trend(*greenness)
-    change = np.array([SAME], object).repeat(len(growth))
+    change = repeated(SAME, len(growth))
     # Growth alone is not recovery: young plants outgrow their neighbours.
     change[greener > 0] = BETTER
     change[(greener < 0) | ((growth < 0) & ~is_cut_by_edge)] = WORSE

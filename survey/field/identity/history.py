@@ -13,6 +13,7 @@ import shapely
 from survey.core.errors import OtherFieldError
 from survey.core.grid import LONLAT, Grid, reproject
 from survey.core.notes import Notes
+from survey.core.units import repeated
 from survey.field.identity.change import GONE, NEW, NOT_FLOWN, SAME, across_cameras, is_replanted, judge_looks
 from survey.field.identity.ids import new_ids
 from survey.field.identity.registration import REACH, Stand, align, in_step, pair
@@ -235,7 +236,7 @@ def _moved(link: Link, chosen: np.ndarray, grid: Grid) -> pd.DataFrame:
 
 
 def _change_of_looks(flight: ThisFlight, link: Link | None) -> np.ndarray:
-    change = np.array([NEW], object).repeat(len(flight.units))
+    change = repeated(NEW, len(flight.units))
     if link is not None:
         greenness = _before_and_now(link, flight, "greenness")
         if link.earlier.flight.sensor != flight.facts.sensor:

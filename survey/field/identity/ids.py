@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from survey.core.bands import Bands
 from survey.core.grid import Window
@@ -37,20 +38,18 @@ def sensor_id(bands: Bands) -> str:
     return hashlib.sha256(described.encode()).hexdigest()[:12]
 
 
-def new_ids(lon: np.ndarray, lat: np.ndarray, imagery: str, taken: Iterable[str] = ()) -> np.ndarray:
+def new_ids(lon: np.ndarray, lat: np.ndarray, imagery: str, taken: Sequence[str] = ()) -> np.ndarray:
     """An id for each plant, hashed from the imagery and the place where it is first seen.
 
     An id from other imagery, or of a plant that other settings put elsewhere, therefore matches nothing.
     """
     east, north = (np.round(np.asarray(degrees) * 1e7).astype(np.int64).view(np.uint64) for degrees in (lon, lat))
     hashes = _mix(_mix(_salt(imagery) ^ east) ^ north)
-    ids, used = _spell(hashes), set(taken)
-    for index in range(len(ids)):
-        while ids[index] in used:
-            hashes[index : index + 1] = _mix(hashes[index : index + 1])
-            ids[index] = _spell(hashes[index : index + 1])[0]
-        used.add(ids[index])
-    return ids
+    ids = pd.Series(_spell(hashes), dtype=object)
+    while (clashes := ids.duplicated() | ids.isin(taken)).any():
+        hashes[clashes] = _mix(hashes[clashes])
+        ids[clashes] = _spell(hashes[clashes])
+    return ids.to_numpy(copy=True)
 
 
 def lottery_numbers(ids: np.ndarray, imagery: str) -> np.ndarray:

@@ -49,7 +49,7 @@ def overruled(plants: pd.DataFrame, said: pd.Series, model: Model | None, settin
     classes = said.map({name: _model_class(name, model, settings) for name in said.unique()})
     is_clear = words.is_healthy(said, settings) | words.is_one_of(said, NO_PLANT, settings)
     is_scouted = is_confirmed | is_clear | classes.isin(set(model.classes) - set(model.disease_classes))
-    plants["judged_by"] = np.where(is_scouted, SCOUT, MODEL)
+    plants["judged_by"] = is_scouted.map({True: SCOUT, False: MODEL})
     plants.loc[is_scouted, "disease_probability"] = is_confirmed[is_scouted].astype(float)
     plants.loc[is_scouted, "class"] = classes[is_scouted]
     plants.loc[is_scouted, "unfamiliar"] = False

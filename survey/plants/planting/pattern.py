@@ -18,6 +18,7 @@ from survey.core.batches import parts
 
 NEIGHBOURS = 10
 NO_ROWS = -1
+_JOINED_TOGETHER = 50_000
 _VOTERS = 6
 _BINS = 36
 _DIRECTIONS = 3
@@ -205,11 +206,7 @@ def _stands(
     """Each patch's set of rows, which of its directions they take, and their course."""
     is_seen = clarity > np.maximum(_FAINT, 0.4 * clarity[:, :1])
     is_seen &= steps_m < _FAR_WIDER * np.where(is_seen, steps_m, np.inf).min(1, keepdims=True)
-    patch, direction = np.nonzero(is_seen)
-    agreement = (axes[near[patch]] * axes[patch, direction, None, None].conj()).real
-    seen, neighbour, theirs = np.nonzero((agreement > _SAME_DIRECTION) & is_seen[near[patch]])
-    ours = patch * _DIRECTIONS + direction
-    stand = groups(ours[seen], near[patch[seen], neighbour] * _DIRECTIONS + theirs, axes.size).reshape(axes.shape)
+    stand = _carried_on(axes, is_seen, near)
 
     def by_stand(values: np.ndarray) -> np.ndarray:
         return sums(stand.ravel(), (is_seen * sizes[:, None] * values).ravel())
@@ -240,6 +237,18 @@ def _stands(
     is_side = goes_round[stand] & (turn < 0)
     course = np.exp(0.5j * np.angle(np.where(is_side, -1, 1) * axis[stand] / _FORWARD**2)) * _FORWARD
     return np.where(was_open[chosen], 2 * stand + is_side, NO_ROWS), choice, course
+
+
+def _carried_on(axes: np.ndarray, is_seen: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """A number for each patch's directions, shared by those that go on from one patch to the next."""
+    number, seen = np.arange(axes.size), np.flatnonzero(is_seen)
+    for part in parts(seen, _JOINED_TOGETHER):
+        patch, direction = np.divmod(seen[part], _DIRECTIONS)
+        agreement = (axes[near[patch]] * axes[patch, direction, None, None].conj()).real
+        ours, neighbour, theirs = np.nonzero((agreement > _SAME_DIRECTION) & is_seen[near[patch]])
+        others = near[patch[ours], neighbour] * _DIRECTIONS + theirs
+        number = groups(number[seen[part][ours]], number[others], number.max() + 1)[number]
+    return number.reshape(axes.shape)
 
 
 def _alike(stands: np.ndarray, plants: np.ndarray, axis: np.ndarray, step_m: np.ndarray) -> np.ndarray:
