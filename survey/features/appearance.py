@@ -101,13 +101,13 @@ class Appearance:
         return float(np.median(own[:, _HUE_GRAINS[:, :3]], axis=0).mean()), float(np.log(between + 1e-6).mean())
 
     def as_vivid_as(self, others: Sequence[tuple[float, float]]) -> Appearance:
-        """Like the nearest of these `vividness`. A camera's saturation and tone curve stretch every difference of hue.
+        """Like the usual of these `vividness`. A camera's saturation and tone curve stretch every difference of hue.
 
         They move both signs. Sharper pixels move only the first, and an uneven crop only the second.
         """
         if not others or self.vividness is None:
             return self
-        change = min((np.median([0, *np.subtract(self.vividness, other)]) for other in others), key=abs)
+        change = np.median([0, *(self.vividness - np.median(others, axis=0))])
         return self if abs(change) < _LEAST_VIVIDNESS_CHANGE else replace(self, overstatement=float(np.exp(change)))
 
     @cached_property

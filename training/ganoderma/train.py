@@ -6,8 +6,6 @@ python -m training.ganoderma.train [--data FOLDER] [--without BLOCK] [--out FILE
 import argparse
 from pathlib import Path
 
-import numpy as np
-
 from survey.core.shipped import OIL_PALM_GANODERMA, model_file
 from survey.models.dataset import Dataset
 from survey.models.fit import fit
@@ -20,8 +18,7 @@ REAL_DATA = Path(__file__).parents[3] / "shared" / "data"
 def as_shipped(model: Model) -> Model:
     """For anyone's colour camera, so the colours of this estate's mosaics are no yardstick for another's."""
     description = model.description
-    usual = tuple(np.median(description.baseline.vividness, axis=0).tolist())
-    baseline = description.baseline.model_copy(update={"flights": [], "vividness": [usual]})
+    baseline = description.baseline.model_copy(update={"flights": []})
     changes = {"name": OIL_PALM_GANODERMA, "crop": "palm", "baseline": baseline, "fingerprints": []}
     return Model(description.model_copy(update=changes), model.graphs, OIL_PALM_GANODERMA)
 
