@@ -109,9 +109,11 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
         hues = [regions["red"] - regions["green"], regions["blue"] - regions["green"]] if sign == _LOW_INFRARED else []
         unexplained[:, column] = _residuals(_filled(values), [*nuisances, *hues])
     levels = healthy_level(unexplained, xy_m, everyone)
+    # Each plot is a block of its own.
+    wider = "the trial" if blocks.max() + 1 == count else "its block"
     for sign, residuals, level in zip(signs, unexplained.T, levels.T, strict=True):
         comparisons = {
-            "its block": residuals - _block_levels(residuals, blocks),
+            wider: residuals - _block_levels(residuals, blocks),
             "its neighbours": residuals - level,
         }
         for others, differences in comparisons.items():

@@ -141,6 +141,11 @@ def _after_training(last: ModelChoice, judge: Judge, labels: FieldLabels, settin
     effort = Effort(quick=True, competing=settings.recipe == "auto", classifier=settings.classifier)
     data = TrainingSet(dataset, labels.settings, effort, Notes(), _prior(last, judge, settings))
     model, held_out = fit_set(data, settings.recipe)
+    if not model.better_than_chance and data.lone_classes:
+        return last.because(
+            f"All plants labelled {data.lone_classes[0]!r} stand in one place, so a model can't be tested on other "
+            "ground, and it maps nothing. Label some in other parts of the field too."
+        )
     if not model.better_than_chance:
         return last.because(
             "The model trained on these labels validates no better than chance "

@@ -17,7 +17,7 @@ from survey.core.settings import Settings
 from survey.core.severity import SEVERITY
 from survey.features.appearance import UnitTraits, ground_of
 from survey.field.corrections.apply import Corrector
-from survey.field.identity.change import with_probability
+from survey.field.identity.change import with_probability, with_severity
 from survey.field.identity.history import (
     Link,
     Recognised,
@@ -35,7 +35,7 @@ from survey.field.model_choice import ModelChoice, choose_model, learns_from_lab
 from survey.field.review.cards import plan_review
 from survey.field.review.earlier import earlier_picture
 from survey.field.scouting import choose_stops, walking_list
-from survey.field.severity.grading import grade_flight, scores_today
+from survey.field.severity.grading import Grading, grade_flight, scores_today
 from survey.field.store import FieldState, FlightFacts, KeptBoundary, KeptModel
 from survey.field.survey import SinceLastFlight, Survey
 from survey.field.this_flight import ThisFlight
@@ -95,7 +95,11 @@ def update_field(
         diseases_to_treat(predictor.model.disease_classes, settings.treatment)
 
     plants = units.table.assign(plant_id=recognised.ids, **_verdicts(flight, choice), **labels.columns())
-    history = histories(flight, link, _change(flight, recognised, choice, plants["disease_probability"].to_numpy()))
+    if grading is None:
+        change = _change(flight, recognised, choice, plants["disease_probability"].to_numpy())
+    else:
+        change = _change_in_severity(recognised, grading)
+    history = histories(flight, link, change)
     follows = link is not None and not is_flown_later(link.earlier, flight)
     if follows:
         plants[list(history.columns)] = history
@@ -107,6 +111,7 @@ def update_field(
     severity = None if grading is None else grading.score
     if grading is not None:
         plants = plants.assign(**grading.columns())
+        present[SEVERITY] = plants[SEVERITY] if grading.doubt is None else np.nan
     is_typical = None if choice.doubt is None else choice.doubt.is_typical
     # Severity moves on, so a score of an earlier flight is no reason to pass a plant by.
     is_known = ~said.isin(["", SEVERITY]).to_numpy()
@@ -214,6 +219,14 @@ def _change(flight: ThisFlight, recognised: Recognised, choice: ModelChoice, pro
         before = earlier.plants["disease_probability"].to_numpy()
     change = recognised.change.copy()
     change[link.new] = with_probability(change[link.new], before[link.old], probability[link.new])
+    return change
+
+
+def _change_in_severity(recognised: Recognised, grading: Grading) -> np.ndarray:
+    link, change = recognised.link, recognised.change.copy()
+    if link is not None and SEVERITY in link.earlier.plants and grading.doubt is None:
+        before, now = link.earlier.plants[SEVERITY].to_numpy(float), grading.table[SEVERITY].to_numpy()
+        change[link.new] = with_severity(change[link.new], before[link.old], now[link.new], grading.model.rmse)
     return change
 
 

@@ -98,6 +98,8 @@ class TrainingSet:
         self.fingerprints = sorted({one.fingerprint for one in compress(facts, kept)})
         self.copies = np.unique(copies[kept], return_inverse=True)[1]
         self.groups = self._join_groups()
+        for name in self.lone_classes:
+            notes.advise(f"All of class {name} is in one group, so validation never finds it: label it elsewhere too.")
         self.columns = dataset.columns_of(self.rows)
         self.fields = np.array([str(value) for value in self.columns.get("field", [""] * len(self))])
         self.counts_by_seen = dataset.counts_by_seen(self.rows)
@@ -106,6 +108,12 @@ class TrainingSet:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def lone_classes(self) -> list[str]:
+        """Those whose samples are all in one group."""
+        names = enumerate(self.classes.names)
+        return [name for target, name in names if len(set(self.groups[self.targets == target])) == 1]
 
     @property
     def fields_to_leave_out(self) -> list[str]:
@@ -211,11 +219,6 @@ class TrainingSet:
                 "All samples are in one group, so validation split it. Expect lower figures on other ground."
             )
             return self.copies
-        for target, name in enumerate(self.classes.names):
-            if len(set(groups[self.targets == target])) == 1:
-                self.notes.advise(
-                    f"All of class {name} is in one group, so validation never finds it: label it elsewhere too."
-                )
         return groups
 
 

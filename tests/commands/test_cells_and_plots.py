@@ -118,6 +118,14 @@ def test_polygons_label_cells_of_a_given_size(sample_flights, sick_ground, tmp_p
     assert result.record["trained"]
 
 
+def test_one_small_sick_polygon_asks_for_labels_elsewhere(sample_flights, sick_ground, tmp_path):
+    spot = shapely.get_point(shapely.maximum_inscribed_circle(sick_ground), 0).buffer(1.9)
+    shapes = [spot, shapely.box(*sick_ground.bounds) - sick_ground.buffer(1)]
+    labels = gpd.GeoDataFrame({"label": ["infected", "healthy"]}, geometry=shapes, crs=32647)
+    result = survey.run(sample_flights / "closed_crop", tmp_path / "out", labels=labels)
+    assert any("cells labelled 'infected' stand in one place" in note for note in result.record["notes"])
+
+
 def test_a_trial_is_mapped_in_plots_that_keep_their_names_and_columns(trial, tmp_path):
     boundary = gpd.read_file(trial / "boundary.geojson").assign(**{"Sown (kg)": 2.5, "class": "early"})
     boundary["plot_id"] = boundary["plot_id"].replace("P040", "Parcelle témoin nº 40")
@@ -264,6 +272,10 @@ def test_a_trial_keeps_its_plots_and_is_scored_over_time(trial, tmp_path):
     second = survey.run(later, tmp_path / "second", previous=first.out)
     assert second.plants["variety"].tolist() == truth["variety"].tolist()
     assert pd.read_csv(second.out / "history.csv")["plot_id"].tolist() == truth["plot_id"].repeat(2).tolist()
+    rise = 100 * (gpd.read_file(later / "truth/truth.gpkg")["severity"] - truth["severity"])
+    assert set(second.plants["change"][rise > 30]) == {"worse"}
+    assert set(second.plants["change"][rise < 5]) == {"same"}
+    assert not second.plants["anomaly_reason"].str.contains("block").any()
 
 
 def rewrite(folder, change):

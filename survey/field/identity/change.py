@@ -11,6 +11,7 @@ SPREADS = 4.0
 MIN_GREENNESS_CHANGE = 0.025
 MIN_LOG_AREA_CHANGE = 0.5
 MIN_PROBABILITY_CHANGE = 0.4
+_SEVERITY_ERRORS = 3.0
 
 
 def judge_looks(greenness: np.ndarray, area_m2: np.ndarray, is_cut_by_edge: np.ndarray) -> np.ndarray:
@@ -26,7 +27,17 @@ def judge_looks(greenness: np.ndarray, area_m2: np.ndarray, is_cut_by_edge: np.n
 
 def with_probability(change: np.ndarray, before: np.ndarray, now: np.ndarray) -> np.ndarray:
     """The change of looks, with what one model's probabilities add. Any sign of worse outweighs one of better."""
-    sicker = _probability_trend(before, now)
+    return _with_trend(change, _probability_trend(before, now))
+
+
+def with_severity(change: np.ndarray, before: np.ndarray, now: np.ndarray, rmse: float) -> np.ndarray:
+    """The same for severity. A plant that stays as it was while the field worsens has not got better."""
+    rise, least = now - before, _SEVERITY_ERRORS * rmse
+    trend = _beyond_usual(rise, least)
+    return _with_trend(change, trend * (trend * rise > least))
+
+
+def _with_trend(change: np.ndarray, sicker: np.ndarray) -> np.ndarray:
     change = change.copy()
     change[(sicker < 0) & (change != WORSE)] = BETTER
     change[sicker > 0] = WORSE
