@@ -139,3 +139,12 @@ def test_a_faint_find_on_the_rim_of_a_surer_crown_is_no_tree(distance_px, count)
 )
 def test_faint_trees_in_no_pattern_are_doubted(pattern, score, doubt):
     assert doubt_about(finds(planting(pattern), score), GRID, tree_plan()) is doubt
+
+
+@pytest.mark.parametrize(("traits", "score", "count"), [(BROWN, 0.76, 144), (BROWN, 0.85, 145), (GREEN, 0.6, 145)])
+def test_a_brown_thing_far_from_the_palms_must_be_a_plain_palm(traits, score, count):
+    all_traits = np.zeros((145, len(Trait)), np.float32)
+    all_traits[:-1, list(GREEN)], all_traits[-1, list(traits)] = list(GREEN.values()), list(traits.values())
+    candidates = finds([*planting("wild"), (399, 399)], [*[0.85] * 144, score], traits=all_traits)
+    plan = SimpleNamespace(crop="palm", is_corrected=True, finds_single_trees=False, has_wide_look=False)
+    assert len(confirm_plants(candidates, GRID, plan)) == count

@@ -24,6 +24,9 @@ _LEAST_SCORE_IF_UNLIKE = {"palm": 0.48, "tree": 0.48, "row": 0.55}
 # From how many spreads a colour begins to be unlike that of the sure plants, and from how many it is wholly so.
 _UNLIKE_SPREADS = {"palm": (2.5, 5.0), "tree": (1.5, 4.5), "row": (2.5, 5.0)}
 _LEAST_SPREADS = {Trait.BRIGHTNESS: 0.2, Trait.GREEN: 0.2, Trait.YELLOW: 0.25}
+# In usual distances to the fourth nearest plant: from which a find begins to stand alone, and from which it does.
+_ALONE = (2.0, 3.0)
+_ALONE_SHIFT, _PLAIN_SCORE = 0.3, 0.78
 _STEP_TOLERANCE = 0.25  # In spacings.
 _STEPS, _WITNESSES = 3, 8
 _OVERLAP_WEIGHT, _OVERLAP_NEIGHBOURS = 1.0, 6
@@ -51,8 +54,14 @@ def confirm_plants(candidates: Candidates, grid: Grid, plan: PlantPlan) -> Centr
         unlikeness = _unlikeness(plan.crop, candidates.traits, is_sure)
         suspicion = unlikeness + (_OVERLAP_WEIGHT * _overlap(candidates, places_m) if plan.finds_single_trees else 0)
         in_doubt = np.flatnonzero((scores <= threshold + _PATTERN_SHIFT + _UNLIKE_SHIFT * suspicion) | is_hedge)
-        fit[in_doubt] = _Planting(places_m[is_sure]).fit(places_m[in_doubt])
+        planting = _Planting(places_m[is_sure])
+        fit[in_doubt] = planting.fit(places_m[in_doubt])
         needed = _score_needed(plan.crop, threshold, fit, unlikeness, suspicion)
+        if plan.crop == "palm":
+            # A roof or a car passes for a dead palm, but it has no others around it.
+            odd = np.flatnonzero((unlikeness > 0) & (fit <= 0) & (needed < _PLAIN_SCORE))
+            alone = unlikeness[odd] * planting.loneliness(places_m[odd])
+            needed[odd] = np.minimum(needed[odd] + _ALONE_SHIFT * alone, _PLAIN_SCORE)
     # Trees that touch along their row look like a hedge too, but they stand in the pattern.
     plants = candidates[(scores > needed) & (~is_hedge | (fit > 0))]
     return sown_plants(plants, grid) if plan.crop == "row" else plants
@@ -116,6 +125,11 @@ class _Planting:
         regularity = self.support(self.plants_m[neighbours])[positions].mean(axis=1)
         share = np.minimum(self.support(places_m) / np.maximum(regularity, 0.1), 0.8) / 0.8
         return (2 * share - 1) * np.clip((regularity - 0.25) / 0.25, 0, 1)
+
+    def loneliness(self, places_m: np.ndarray) -> np.ndarray:
+        """0 for a place among the plants, and 1 for one far from them."""
+        usual_m = np.median(self.tree.query(self.plants_m[:: 1 + len(self.plants_m) // _TRUST_SAMPLE], [5])[0])
+        return np.interp(self.tree.query(places_m, [5])[0][:, 0] / usual_m, _ALONE, (0, 1))
 
     def support(self, places_m: np.ndarray) -> np.ndarray:
         """How often the steps from a place's nearest plants to it lead from other plants nearby to a plant too."""
