@@ -1,6 +1,7 @@
 """From a flight to its table: choose the unit, then find and measure the plants tile by tile."""
 
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import geopandas as gpd
@@ -22,7 +23,7 @@ from survey.engine.measure_areas import measure_cells, measure_plots
 from survey.engine.plant_table import is_plant, judged, places_and_sizes, rows_and_gaps
 from survey.engine.runner import Runner
 from survey.engine.tile_store import TileStore
-from survey.engine.tile_work import CentreJob, CrownJob, find_tile_centres
+from survey.engine.tile_work import CentreJob, CrownJob, find_tile_centres, stored_candidates
 from survey.engine.working_grid import WorkingScene
 from survey.field.corrections.apply import Corrector
 from survey.plants.areas.beside_woods import Field, field_beside
@@ -162,8 +163,9 @@ def _find_centres(
     working = ground.working
     tiles = list(working.grid.window.split(*tile_shape(working, settings.tile_size, most_pixels=FINDING_SIDE_PIXELS)))
     centre_job = CentreJob(working, flight.surface, plan, TileStore(scratch / "centres"))
-    candidates = Candidates.joined(runner.map("centres", find_tile_centres, centre_job, tiles))
+    is_stored = runner.map("centres", find_tile_centres, centre_job, tiles)
     plan.detector.answering_graph.release()
+    candidates = Candidates.joined([stored_candidates(centre_job, tile) for tile in compress(tiles, is_stored)])
     [plants] = runner.here("centres", [lambda: confirm_plants(candidates, working.grid, plan)])
     is_faint = ~np.isin(candidates.rows + 1j * candidates.cols, plants.rows + 1j * plants.cols)
     faint_lonlat = working.grid.to_lonlat(candidates.rows[is_faint], candidates.cols[is_faint])

@@ -61,13 +61,18 @@ class TilePlants:
     own: np.ndarray
 
 
-def find_tile_centres(job: CentreJob, tile: Window) -> Candidates:
+def find_tile_centres(job: CentreJob, tile: Window) -> bool:
+    """Returns whether the tile has anything stored."""
     # A plant's centre may lie just off the flown ground.
     if job.working.is_empty(tile.padded(math.ceil(job.plan.max_radius_m / min(job.working.grid.pixel_size_m)))):
-        return Candidates.joined([])
+        return False
     if not job.store.has(tile):
         candidates = find_candidates(job.working, job.surface, tile, job.plan)
         job.store.save(tile, {field.name: getattr(candidates, field.name) for field in fields(Candidates)})
+    return True
+
+
+def stored_candidates(job: CentreJob, tile: Window) -> Candidates:
     return Candidates(**{name: values.copy() for name, values in job.store.load(tile).items()})
 
 
