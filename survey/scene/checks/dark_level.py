@@ -26,7 +26,7 @@ _LIGHT, _OWN_LIGHT = 0.25, 0.05
 # A shift of all bands must be this many times what neighbours differ by, and show by this share in the shade.
 _LEAST_SPREADS, _IN_SHADE = 4.0, 0.5
 # Any other must leave at most this share of the difference, and beat every natural cause by this many variances.
-_MOST_UNEXPLAINED, _LEAST_LEAD = 0.1, 1.5
+_MOST_UNEXPLAINED, _LEAST_LEAD = 0.05, 1.5
 # Shade with no light at all is itself a sign.
 _MOST_UNEXPLAINED_IF_BLACK = 0.25
 # Shares of the furthest level: from the first a place is odd, and up to the second it is usual.
