@@ -217,17 +217,16 @@ def _change(flight: ThisFlight, recognised: Recognised, choice: ModelChoice, pro
         before[: len(again)] = again
     elif choice.is_last:
         before = earlier.plants["disease_probability"].to_numpy()
-    change = recognised.change.copy()
-    change[link.new] = with_probability(change[link.new], before[link.old], probability[link.new])
-    return change
+    by_looks = recognised.change
+    return link.compare(by_looks, lambda then, rows: with_probability(by_looks[rows], then(before), probability[rows]))
 
 
 def _change_in_severity(recognised: Recognised, grading: Grading) -> np.ndarray:
-    link, change = recognised.link, recognised.change.copy()
-    if link is not None and SEVERITY in link.earlier.plants and grading.doubt is None:
-        before, now = link.earlier.plants[SEVERITY].to_numpy(float), grading.table[SEVERITY].to_numpy()
-        change[link.new] = with_severity(change[link.new], before[link.old], now[link.new], grading.model.rmse)
-    return change
+    link, by_looks, rmse = recognised.link, recognised.change, grading.model.rmse
+    if link is None or SEVERITY not in link.earlier.plants or grading.doubt is not None:
+        return by_looks
+    before, now = link.earlier.plants[SEVERITY].to_numpy(float), grading.table[SEVERITY].to_numpy()
+    return link.compare(by_looks, lambda then, rows: with_severity(by_looks[rows], then(before), now[rows], rmse))
 
 
 def _since_last_flight(link: Link, absent: pd.DataFrame, grid: Grid) -> SinceLastFlight:

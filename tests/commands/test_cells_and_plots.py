@@ -108,6 +108,15 @@ def test_a_later_flight_on_another_grid_keeps_its_cells(closed, tmp_path):
     assert later.record["counts"]["likely_diseased"] > closed.record["counts"]["likely_diseased"]
 
 
+@pytest.mark.parametrize("shift_m", [(0.5, 0.4), (-3.3, 2)])
+def test_a_mosaic_that_has_moved_changes_no_cell(closed, tmp_path, shift_m):
+    options = {"crop": "closed", "sensor": "multispectral", "plants": 100, "seed": 5, "scouted": 0}
+    survey.simulate(tmp_path / "later", **options, day=1, pixel_size_m=0.1, shift_m=shift_m)
+    counts = survey.run(tmp_path / "later", tmp_path / "out", previous=closed.out).record["counts"]
+    assert counts["mosaic_shift_m"] == pytest.approx(np.hypot(*shift_m), abs=0.2)
+    assert sum(counts["change"][change] for change in ("worse", "better", "new", "gone")) <= 5
+
+
 def test_polygons_label_cells_of_a_given_size(sample_flights, sick_ground, tmp_path):
     field = shapely.box(*sick_ground.bounds)
     shapes = [sick_ground.buffer(-1), field - sick_ground.buffer(1)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from survey.core.errors import OtherFieldError
 from survey.core.grid import LONLAT, Grid, reproject
 from survey.core.notes import Notes
 from survey.core.units import repeated
+from survey.field.identity.cell_shift import Overlaps, measure_shift
 from survey.field.identity.change import GONE, NEW, NOT_FLOWN, SAME, across_cameras, is_replanted, judge_looks
 from survey.field.identity.ids import new_ids
 from survey.field.identity.registration import REACH, Stand, align, in_step, pair
@@ -21,15 +23,22 @@ from survey.field.inheritance import FieldSources
 from survey.field.store import FieldState, FlightFacts
 from survey.field.this_flight import ThisFlight, looks
 
+# Turns a column of the earlier plants into the values that today's plants had then.
+Before = Callable[[np.ndarray], np.ndarray]
+
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """For each plant of an earlier state, its row in this flight (or -1) and its place in this mosaic."""
+    """For each plant of an earlier state, its row in this flight (or -1) and its place in this mosaic.
+
+    overlaps: for cells, which are paired by their coordinates, the earlier ones that held their ground.
+    """
 
     earlier: FieldState
     partner: np.ndarray
     moved_m: np.ndarray
     shift_m: float = 0.0
+    overlaps: Overlaps | None = None
 
     @cached_property
     def old(self) -> np.ndarray:
@@ -40,6 +49,16 @@ class Link:
     def new(self) -> np.ndarray:
         """Their rows in this flight."""
         return self.partner[self.old]
+
+    def compare(self, change: np.ndarray, judge: Callable[[Before, np.ndarray], np.ndarray]) -> np.ndarray:
+        """`change`, with what `judge` says of today's rows that were seen before."""
+        change = change.copy()
+        if self.overlaps is None:
+            change[self.new] = judge(lambda values: values[self.old], self.new)
+            return change
+        verdicts = np.stack([judge(before, np.arange(len(change))) for before in self.overlaps.extremes()])
+        agreed = np.where((verdicts == verdicts[0]).all(axis=0), verdicts[0], SAME)
+        return np.where((self.overlaps.rows >= 0).any(axis=0), agreed, change)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +130,16 @@ def _link_to_previous(previous: FieldState, flight: ThisFlight, notes: Notes) ->
             f"--previous was flown later ({previous.flight.date}), so it lends its ids and no change is given. "
             "To see the change, run that flight again with this output as --previous."
         )
+    elif flight.units.unit == "cell" and previous.flight.imagery != flight.facts.imagery:
+        return _with_cell_shift(link, flight)
     return link
+
+
+def _with_cell_shift(link: Link, flight: ThisFlight) -> Link:
+    names, size_m = flight.units.table["plant_id"], flight.units.plant_size_m
+    shift = measure_shift(link.earlier.present_plants, flight.traits.assign(plant_id=names), size_m)
+    overlaps = Overlaps.of(link.earlier.plants["plant_id"], names, shift)
+    return replace(link, shift_m=size_m * float(np.hypot(*shift)), overlaps=overlaps)
 
 
 def is_flown_later(previous: FieldState, flight: ThisFlight) -> bool:
@@ -150,10 +178,10 @@ def link_to(earlier: FieldState, flight: ThisFlight, notes: Notes) -> Link | Non
             f"{has_slipped.sum()} plants lie where the two mosaics don't line up, as at a seam. "
             "They are marked new, and their old ids gone, rather than risk a neighbour's id."
         )
-    by_place = Link(earlier, partner, moved_m)
-    greenness_now = flight.traits["greenness"].to_numpy()[by_place.new]
-    replanted = by_place.old[is_replanted(greenness_now, _before_and_now(by_place, flight, "area_m2"))]
-    partner[replanted] = -1
+    paired = np.flatnonzero(partner >= 0)
+    now = flight.traits.iloc[partner[paired]]
+    area_m2 = np.stack([earlier.plants["area_m2"].to_numpy()[paired], now["area_m2"].to_numpy()])
+    partner[paired[is_replanted(now["greenness"].to_numpy(), area_m2)]] = -1
     return Link(earlier, partner, moved_m, shift_m=float(np.median(np.hypot(*(moved_m - everything_m).T))))
 
 
@@ -201,6 +229,8 @@ def absent_plants(flight: ThisFlight, link: Link) -> tuple[pd.DataFrame, np.ndar
     is_news = (absent["change"] != change).to_numpy()
     absent.loc[is_news, "history"] = _extended(absent["history"][is_news], when, change[is_news])
     is_shown = ~was_gone
+    if link.overlaps is not None:
+        is_shown &= ~np.isin(np.flatnonzero(is_absent), link.overlaps.rows)
     if link.earlier.flight.key == flight.facts.key:
         is_shown = (is_shown | absent["history"].str.endswith(f"{when} {GONE}")) & (absent["first_seen"] != when)
     return absent.assign(change=change), np.asarray(is_shown)
@@ -237,14 +267,21 @@ def _moved(link: Link, chosen: np.ndarray, grid: Grid) -> pd.DataFrame:
 
 def _change_of_looks(flight: ThisFlight, link: Link | None) -> np.ndarray:
     change = repeated(NEW, len(flight.units))
-    if link is not None:
-        greenness = _before_and_now(link, flight, "greenness")
+    if link is None:
+        return change
+
+    def judge(before: Before, rows: np.ndarray) -> np.ndarray:
+        greenness, area_m2 = (
+            np.stack([before(link.earlier.plants[trait].to_numpy()), flight.traits[trait].to_numpy()[rows]])
+            for trait in ("greenness", "area_m2")
+        )
         if link.earlier.flight.sensor != flight.facts.sensor:
             greenness = across_cameras(greenness)
         # The size of a plot or cell says nothing about its crop.
-        is_cut = ~flight.inland.covers(flight.stand.xy_m[link.new]) | (not flight.units.are_plants)
-        change[link.new] = judge_looks(greenness, _before_and_now(link, flight, "area_m2"), is_cut)
-    return change
+        is_cut = ~flight.inland.covers(flight.stand.xy_m[rows]) | (not flight.units.are_plants)
+        return judge_looks(greenness, area_m2, is_cut)
+
+    return link.compare(change, judge)
 
 
 def _extended(history: pd.Series, when: str, change: np.ndarray) -> np.ndarray:
@@ -259,10 +296,6 @@ def _extended(history: pd.Series, when: str, change: np.ndarray) -> np.ndarray:
 
 def _until(history: str, when: str) -> str:
     return sys.intern("; ".join(entry for entry in history.split("; ") if entry < when))
-
-
-def _before_and_now(link: Link, flight: ThisFlight, trait: str) -> np.ndarray:
-    return np.stack([link.earlier.plants[trait].to_numpy()[link.old], flight.traits[trait].to_numpy()[link.new]])
 
 
 def stand_of(earlier: FieldState, grid: Grid) -> tuple[Stand, np.ndarray]:

@@ -1,6 +1,7 @@
 """Square cells on a lattice that is fixed to the ground, so that a cell has the same name in every flight."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -76,6 +77,11 @@ class Lattice:
 def size_in_name(name: str) -> float | None:
     found = re.fullmatch(r"C(\d{1,4}(?:\.\d+)?)_\d+_\d+", name)
     return float(found[1]) if found else None
+
+
+def places_in_names(names: Iterable[str]) -> np.ndarray:
+    """(cells, 2) east and north on the lattice."""
+    return np.array([name.split("_")[1:] for name in names], int).reshape(-1, 2)
 
 
 def cell_size_for(area_m2: float, pixel_m: float, given_m: float | None) -> float:
