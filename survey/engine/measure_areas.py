@@ -96,6 +96,8 @@ def measure_cells(
     if field is not None:
         ground = replace(ground, blocks=ground.blocks.set_geometry([field.ground]))
         notes.assume("The woods and hedges are left out. Put a boundary file in the flight folder to change that.")
+    elif flight.boundary is None and alleys is None:
+        notes.assume("All that is green is crop. To leave out grass and trees, draw a boundary around the crop.")
 
     lattice = Lattice.over(grid, size_m)
     places, shapes = lattice.cells(ground.flown & ground.blocks.union_all())
