@@ -78,7 +78,7 @@ class Judge:
         units = self.flight.units
         model.refuse_other_crop(units.crop, source)
         predictor = model.bind(units.bands, units.pixel_size_m, source)
-        plants, is_sick = (np.zeros(0, int), np.zeros(0, bool)) if self.labels is None else self.labels.of_today()
+        is_sick = np.zeros(0, bool) if self.labels is None else self.labels.of_today()[1]
         # Labels of earlier flights alone teach nothing about today's light.
         knows_light = is_trained_here and bool((~is_sick).sum() >= MIN_CLASS_SIZE)
         verdicts = self._verdicts(predictor, knows_light)
@@ -90,7 +90,7 @@ class Judge:
             elif is_disease or change.extent is Extent.REGION:
                 verdicts = self._verdicts(predictor, knows_light, is_disease)
                 is_epidemic = change.extent is Extent.FIELD
-        objection = None if doubt else _objection(verdicts.probability, plants, is_sick)
+        objection = None if doubt or self.labels is None else _objection(verdicts.probability, self.labels)
         return Mapping(predictor, verdicts, doubt, is_epidemic, objection)
 
     def _verdicts(self, predictor: Predictor, knows_light: bool, is_disease: bool | None = None) -> FlightVerdicts:
@@ -140,7 +140,13 @@ def _is_disease(change: Change, labels: FieldLabels) -> bool | None:
     return True if changed_are_sick.sum() >= max(FEWEST_TO_SETTLE, len(plants) / 2) else None
 
 
-def _objection(of_all: np.ndarray, plants: np.ndarray, is_sick: np.ndarray) -> str | None:
+def _objection(of_all: np.ndarray, labels: FieldLabels) -> str | None:
+    # The suspects that it gets right must not excuse a model that takes a sick field for a healthy one.
+    drawn, are_sick = labels.of_today(reasons=(RANDOM,))
+    missed = (of_all[drawn[are_sick]] < _LEAST_MEAN_PROBABILITY).sum()
+    if missed >= MIN_CLASS_SIZE and missed > len(drawn) / 2:
+        return f"it takes {missed} of the {len(drawn)} random stops for healthy that are labelled sick"
+    plants, is_sick = labels.of_today()
     probability = of_all[plants]
     flagged_are_sick = is_sick[probability >= 0.5]
     # The last suspects of a sound model are false alarms too, but it is then unsure of them.

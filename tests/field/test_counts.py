@@ -133,3 +133,12 @@ def test_a_plant_as_far_gone_as_the_sickest_of_training_is_not_unfamiliar():
     flight = replace(flight, units=replace(flight.units, spectra=spectra))
     _, survey = update(flight, model=KeptModel(CARRIED_MODEL_NAME, model))
     assert list(np.flatnonzero(survey.plants["unfamiliar"])) == [0]
+
+
+def test_a_model_that_misses_most_random_stops_maps_nothing_and_the_visits_give_the_count(shipped):
+    flight, _ = field_of()
+    sheet = sheet_of(update(flight, model=shipped)[1], np.ones(len(flight.units), bool))
+    _, survey = update(flight, sheet, model=shipped)
+    assert survey.model is None and not survey.prescriptions
+    assert "random stops for healthy" in " ".join(survey.notes.texts)
+    assert survey.counts["scouted_incidence"]["low"] > 0.8

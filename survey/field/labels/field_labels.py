@@ -67,11 +67,11 @@ class FieldLabels:
 
     @cached_property
     def incidence(self) -> dict[str, float] | None:
-        # With too few to make a class, a disease would be left out and the field look clean.
-        if self.shortfall:
-            return None
-        visits = self.reviewed[self._is_this_flight & is_used(self.reviewed)]
+        visits = self.reviewed[self._is_this_flight & self.reviewed["problem"].isin([Problem.NONE, Problem.RARE])]
         is_diseased = visits["class"].isin(words.named(self.settings.disease)).to_numpy()
+        # A rare word may be a disease that nobody has named, and the field would look clean.
+        if self.shortfall and not is_diseased.any():
+            return None
         return scouted_incidence(is_diseased, visits["reason"].to_numpy(object), len(self.flight.units))
 
     def columns(self) -> dict[str, np.ndarray]:
