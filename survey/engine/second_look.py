@@ -114,15 +114,15 @@ def _hot_spot_windows(units: Units) -> list[Window]:
 
 
 def _discordant_windows(units: Units, places: np.ndarray, around: np.ndarray) -> list[Window]:
-    """On the suspect around which the bands have the least in common, and on its neighbours."""
+    """On the suspect around which the bands have the least in common, and on its neighbours. The worst come first."""
     suspects = np.flatnonzero(units.table["anomaly"].to_numpy()[places] >= UNUSUAL)
     if len(places) < LEAST_PLACES or len(suspects) < _LEAST_CHANGED:
         return []
-    xy_m = units.xy_m[places]
+    xy_m, discords = units.xy_m[places], discord(around)
     nearby = KDTree(xy_m).query(xy_m[suspects], NEARBY)[1]
-    worst = nearby[np.median(discord(around)[nearby], axis=1).argmax()]
+    worst = nearby[np.median(discords[nearby], axis=1).argmax()]
     side = np.clip(2 * units.plant_size_m / units.grid.mean_pixel_size_m, SIDE / 2, SIDE)
-    return _windows_on(units, places[worst], int(side))
+    return _windows_on(units, places[worst[np.argsort(-discords[worst])]], int(side))
 
 
 def _windows_on(units: Units, plants: np.ndarray, side: int = SIDE) -> list[Window]:
