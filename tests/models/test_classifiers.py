@@ -59,7 +59,7 @@ def test_kernel_scales_are_matlabs():
     ("classifier", "estimator"),
     [
         (classifiers.lda(0.1), LinearDiscriminantAnalysis("lsqr", 0.1)),
-        (classifiers.logistic(0.5), LogisticRegression(C=0.5, max_iter=300)),
+        (classifiers.logistic(0.5), LogisticRegression(class_weight=dict.fromkeys(range(4), 0.5), max_iter=300)),
         *(
             (classifiers.perceptron(**settings), MLPClassifier(random_state=0, **settings))
             for activation in ("relu", "tanh")

@@ -117,12 +117,13 @@ def pls_da(components: int, nuisance: np.ndarray | None = None) -> Classifier:
 
 
 def logistic(strength: float) -> Classifier:
-    """Logistic regression; `strength` is scikit-learn's C."""
+    """Logistic regression. `strength` weighs each sample against the penalty, as C did before scikit-learn 1.10."""
 
     def learn(net: Net, values: np.ndarray, targets: np.ndarray) -> None:
         from sklearn.linear_model import LogisticRegression
 
-        fitted = fit_quietly(LogisticRegression(C=strength, class_weight="balanced", max_iter=300), values, targets)
+        weights = strength * balancing_weights(targets)
+        fitted = fit_quietly(LogisticRegression(max_iter=300), values, targets, sample_weight=weights)
         _write_scores(net, fitted.coef_.T, fitted.intercept_)
 
     return learn
