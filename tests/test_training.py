@@ -68,11 +68,12 @@ def disagreement(graph, other, pictures):
 
 def test_eight_bit_copies_answer_as_their_networks_do(scenes, monkeypatch):
     monkeypatch.setattr(eight_bit, "PICTURES", 6)
-    pictures, palms = eight_bit.training_pictures(scenes, "palms"), shipped_detector("palm").graph
-    assert disagreement(palms, eight_bit.eight_bit(Network.from_graph(palms), pictures), pictures) < 0.02
+    pictures = eight_bit.training_pictures(scenes, "palms")
     for crop, most in (("palm", 0.03), ("tree", 0.05)):
         detector = shipped_detector(crop)
+        made_again = eight_bit.eight_bit(Network.from_graph(detector.graph), pictures)
         assert disagreement(detector.graph, detector.eight_bit, pictures) < most
+        assert disagreement(detector.graph, made_again, pictures) < most - 0.01
 
 
 def test_the_pack_holds_nothing_of_the_ground_that_is_kept_for_scoring(real_data):

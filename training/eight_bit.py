@@ -30,6 +30,9 @@ LARGEST_BIAS = 2**30
 DAMPING = 0.01
 # onnxruntime's quick convolution takes channels in fours.
 PADDED_CHANNELS = 8
+# It also keeps a pointer for each pixel under each filter. So a first filter wider than this is given its pixels in
+# squares of two by two, as channels.
+WIDEST_PLAIN_FILTER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,7 @@ def eight_bit(network: Network, pictures: torch.Tensor) -> Graph:
     """`network` comes from `Network.from_graph`, and ends in a convolution, whose answers stay floats."""
     exact = network.all_values(pictures)
     net = Net(INPUT_CHANNELS, "height", "width")
-    values = [_rounded_input(net, exact[0])]
+    values = [_rounded_input(net, exact[0], network.layers[0])]
     *hidden, head = network.layers
     for number, (layer, sources) in enumerate(zip(hidden, network.sources, strict=False), start=1):
         given = [values[source] for source in sources]
@@ -85,7 +88,9 @@ def _rounded(net: Net, name: str, values: torch.Tensor, wanted: Rounded) -> Roun
     return wanted.holding(net.add("QuantizeLinear", name, *wanted.inputs(net)[1:]), values)
 
 
-def _rounded_input(net: Net, pictures: torch.Tensor) -> Rounded:
+def _rounded_input(net: Net, pictures: torch.Tensor, first: nn.Conv2d) -> Rounded:
+    if _takes_squares(first):
+        return _rounded(net, net.then("SpaceToDepth", blocksize=2), pictures, Rounded.spanning(pictures))
     value = _rounded(net, net.head, pictures, Rounded.spanning(pictures))
     added = [0, 0, 0, 0, 0, PADDED_CHANNELS - INPUT_CHANNELS, 0, 0]
     return replace(value, name=net.then("Pad", added, net.constant(value.zero, np.uint8)))
@@ -101,13 +106,26 @@ def _convolution(net: Net, layer: nn.Conv2d, given: Rounded, exact: torch.Tensor
     sums = functional.conv2d(given.shown, rounded_weight, None, layer.stride, layer.padding)
     # The bias makes up for what all the rounding so far has done to the mean.
     bias = _channel_means(exact - sums)
-    if layer.in_channels == INPUT_CHANNELS:
+    strides, pads = layer.stride, layer.padding * 2
+    if _takes_squares(layer):
+        strides, (whole_weight, pads) = (1, 1), _by_squares(whole_weight)
+    elif layer.in_channels == INPUT_CHANNELS:
         whole_weight = np.pad(whole_weight, [(0, 0), (0, PADDED_CHANNELS - INPUT_CHANNELS), (0, 0), (0, 0)])
     weights = net.constant(whole_weight, np.int8), steps, net.constant(np.zeros(len(steps)), np.int8)
     whole_bias = net.constant(np.rint(bias.numpy() / steps / given.step), np.int32)
     inputs = *given.inputs(net), *weights, *wanted.inputs(net)[1:], whole_bias
-    name = net.add("QLinearConv", *inputs, strides=layer.stride, pads=layer.padding * 2)
+    name = net.add("QLinearConv", *inputs, strides=strides, pads=pads)
     return wanted.holding(name, sums + bias[:, None, None])
+
+
+def _takes_squares(layer: nn.Conv2d) -> bool:
+    return layer.in_channels == INPUT_CHANNELS and layer.kernel_size[0] > WIDEST_PLAIN_FILTER
+
+
+def _by_squares(weight: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Filters of 7 by 7 with a stride of 2, as the same filters on squares, and the padding that they need."""
+    even = np.pad(weight, [(0, 0), (0, 0), (1, 0), (1, 0)]).reshape(len(weight), INPUT_CHANNELS, 4, 2, 4, 2)
+    return even.transpose(0, 3, 5, 1, 2, 4).reshape(len(weight), 4 * INPUT_CHANNELS, 4, 4), (2, 2, 1, 1)
 
 
 def _channel_means(values: torch.Tensor) -> torch.Tensor:

@@ -106,8 +106,8 @@ def run_flight(
                     facts = as_faulty(facts)
                 this, run_id = ThisFlight(facts, units, pixels), _run_id(flight, pixels.seeds)
                 state, survey = update_field(this, inputs, corrector, settings, run_id, notes)
-            # The states of a large field would otherwise add to the peak of memory.
-            del inputs, corrector, this
+                # The states of a large field would otherwise add to the peak of memory.
+                del inputs, corrector, this
             runner.here("write", [partial(save_field, state, output.staging)])
             del state
             write_outputs(pixels, survey, flight.path, output)

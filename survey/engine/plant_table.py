@@ -6,6 +6,7 @@ import pandas as pd
 import shapely
 
 from survey.core.grid import LONLAT, reproject
+from survey.core.memory import give_back_freed_memory
 from survey.core.notes import Notes
 from survey.core.shapes import block_names
 from survey.engine.crown_tiles import CrownTiles
@@ -42,6 +43,7 @@ def judged(plants: pd.DataFrame, tiles: CrownTiles, spectra: np.ndarray, crop: s
     """With the indices, the crowns' traits, and the condition and anomaly that follow from them."""
     bands = tiles.job.working.source.bands
     clear_spectra = evenly_hazy(spectra, bands, tiles.looks, plants[["x_m", "y_m"]].to_numpy())
+    give_back_freed_memory()
     traits = tiles.columns()
     measured = pd.concat([plants.drop(columns=["lon", "lat"]), traits], axis=1)
     verdicts = judge_plants(measured, clear_spectra, bands, crop)

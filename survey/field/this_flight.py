@@ -47,16 +47,21 @@ class ThisFlight:
         return traits
 
     @cached_property
-    def stand(self) -> Stand:
+    def surveyed_m(self) -> shapely.Geometry:
+        """What was flown of the blocks."""
         units = self.units
         ground = gpd.GeoSeries([units.flown, *units.blocks.geometry], crs=units.grid.crs)
         flown, *blocks = ground.to_crs(units.grid.ground_crs).make_valid()
-        return Stand(units.xy_m, looks(self.traits), flown.intersection(shapely.union_all(blocks)))
+        return flown.intersection(shapely.union_all(blocks))
+
+    @cached_property
+    def stand(self) -> Stand:
+        return Stand(self.units.xy_m, looks(self.traits), self.surveyed_m)
 
     @cached_property
     def inland(self) -> Stand:
         """Without the strip along the edge, where crowns are cut."""
-        return replace(self.stand, surveyed=self.stand.surveyed.buffer(-self.units.plant_size_m / 2, quad_segs=2))
+        return replace(self.stand, surveyed=self.surveyed_m.buffer(-self.units.plant_size_m / 2, quad_segs=2))
 
     @cached_property
     def appearance(self) -> Appearance:
@@ -74,7 +79,7 @@ class ThisFlight:
 
     def facts_with_ground(self) -> FlightFacts:
         """As they are stored."""
-        surveyed = gpd.GeoSeries([self.stand.surveyed], crs=self.units.grid.ground_crs).simplify(0.5).to_crs(LONLAT)
+        surveyed = gpd.GeoSeries([self.surveyed_m], crs=self.units.grid.ground_crs).simplify(0.5).to_crs(LONLAT)
         return replace(self.facts, surveyed=shapely.to_wkt(surveyed[0], rounding_precision=7))
 
 

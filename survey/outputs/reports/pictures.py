@@ -95,10 +95,10 @@ def cut_picture(
     # Reading at an overview's own size needs no resampling by GDAL, which is slow.
     factor = max((f for f in raster.overviews(1) if f**2 * abs(from_raster.determinant) <= 1.7), default=1)
     window, (width, height) = rasterio.windows.Window(*first, *span), -(-span // factor)
-    planes = raster.read((1, 2, 3), window=window, out_shape=(3, height, width))
+    source = np.empty((height, width, 3), np.uint8)
+    raster.read((1, 2, 3), window=window, out=source.transpose(2, 0, 1))
     is_empty = raster.read_masks(1, window=window, out_shape=(height, width)) == 0
-    np.copyto(planes, np.array(_PAPER, np.uint8)[:, None, None], where=is_empty)
-    source = cv2.merge(list(planes))
+    np.copyto(source, np.array(_PAPER, np.uint8), where=is_empty[:, :, None])
     from_source = from_raster @ Affine.translation(*first) @ Affine.scale(span[0] / width, span[1] / height)
     # OpenCV puts a pixel's centre, not its corner, at whole coordinates.
     warp = Affine.translation(-0.5, -0.5) @ from_source @ Affine.translation(0.5, 0.5)
