@@ -141,7 +141,10 @@ def test_faint_trees_in_no_pattern_are_doubted(pattern, score, doubt):
     assert doubt_about(finds(planting(pattern), score), GRID, tree_plan()) is doubt
 
 
-@pytest.mark.parametrize(("traits", "score", "count"), [(BROWN, 0.76, 144), (BROWN, 0.85, 145), (GREEN, 0.6, 145)])
+@pytest.mark.parametrize(
+    ("traits", "score", "count"),
+    [(BROWN, 0.76, 144), (BROWN, 0.85, 145), (BROWN | {Trait.YELLOW: 1.5}, 0.76, 145), (GREEN, 0.6, 145)],
+)
 def test_a_brown_thing_far_from_the_palms_must_be_a_plain_palm(traits, score, count):
     all_traits = np.zeros((145, len(Trait)), np.float32)
     all_traits[:-1, list(GREEN)], all_traits[-1, list(traits)] = list(GREEN.values()), list(traits.values())

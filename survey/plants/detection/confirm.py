@@ -58,8 +58,10 @@ def confirm_plants(candidates: Candidates, grid: Grid, plan: PlantPlan) -> Centr
         fit[in_doubt] = planting.fit(places_m[in_doubt])
         needed = _score_needed(plan.crop, threshold, fit, unlikeness, suspicion)
         if plan.crop == "palm":
-            # A roof or a car passes for a dead palm, but it has no others around it.
-            odd = np.flatnonzero((unlikeness > 0) & (fit <= 0) & (needed < _PLAIN_SCORE))
+            # A roof or a car passes for a dead palm, but it has no others around it. A lone sick palm is yellower.
+            yellow = candidates.traits[:, Trait.YELLOW]
+            is_odd = (unlikeness > 0) & (yellow < np.median(yellow[is_sure]))
+            odd = np.flatnonzero(is_odd & (fit <= 0) & (needed < _PLAIN_SCORE))
             alone = unlikeness[odd] * planting.loneliness(places_m[odd])
             needed[odd] = np.minimum(needed[odd] + _ALONE_SHIFT * alone, _PLAIN_SCORE)
     # Trees that touch along their row look like a hedge too, but they stand in the pattern.

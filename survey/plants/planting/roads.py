@@ -19,9 +19,9 @@ _BEND, _MOST_KINK = 0.6, 6
 _CLEAR_ROAD, _CLEAR_LANE, _CLEAR_UNDER_FRONDS = 0.2, 0.15, 0.415
 # In SPREADS.
 _EVEN = 0.7
-# In steps, and in logarithms of brightness: the coarsest grain of a made road or a stream.
+# In steps, and in logarithms of brightness: how much paler than the crowns a made road is, and its coarsest grain.
 _SPOKES = _WAYS[::2, None] * np.arange(0.15, 1.2, 0.05)
-_GRAIN = 0.08
+_PALE, _GRAIN = 0.6, 0.08
 
 
 def on_roads_or_water(found: Vacancies, pattern: Pattern, crop: str, colours: Colours) -> np.ndarray:
@@ -50,7 +50,9 @@ def on_roads_or_water(found: Vacancies, pattern: Pattern, crop: str, colours: Co
     is_road[holes] = _is_road_under_fronds(found[holes], own[:, holes], crown[:, holes], rays[:, holes], colours)
     # Under a closed canopy with no rows, even and bare ground is soil more often than water.
     is_road[holes] |= (is_water & (found.row != NO_ROW))[holes]
-    is_road[holes] |= _is_worn_smooth(found[holes], road[:, holes], crown[:, holes], colours)
+    # Hazy grass is smooth too, but neither as pale as a road nor as brown as a stream.
+    worn = holes[((road[2] - crown[2] > _PALE) | (greenness(road) < 0))[holes]]
+    is_road[worn] |= _is_worn_smooth(found[worn], road[:, worn], crown[:, worn], colours)
     is_yard = is_bare & (found.row == NO_ROW) & (_share(openness, 0.8, 1.6) > 0.6)
     return is_road | is_yard
 
