@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 
@@ -65,6 +66,9 @@ def start() -> None:
     gc.set_threshold(100_000)
     # Otherwise torch's idle threads spin, and on a busy machine take the time of those that work.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # On Windows, what goes to a file or a pipe is in a code page, which lacks the letters of most languages.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     reuse_freed_memory()
     try:
         main(prog_name="survey")

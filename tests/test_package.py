@@ -1,6 +1,7 @@
 """`survey` as a library in somebody else's process."""
 
 import inspect
+import os
 import subprocess
 import sys
 import threading
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
-from runs import contents, small_orchard
+from runs import SURVEY, contents, small_orchard
 
 import survey
 from survey.core.errors import require_version
@@ -19,7 +20,7 @@ from survey.engine.runner import open_runner
 PROCESS_STATE = """
 import gc, logging, os, signal
 
-import cv2, dask.callbacks, dask.threaded, numba, numpy, pyogrio, threadpoolctl
+import cv2, dask.callbacks, dask.threaded, numba, numpy, psutil, pyogrio, threadpoolctl
 
 import survey
 
@@ -46,7 +47,11 @@ def state():
 cv2.setNumThreads(3)
 threadpoolctl.threadpool_limits(2)
 before = state()
+gc.disable()
 survey.run("flights/one", "out", workers=2)
+# Windows would not let the user move or replace them.
+assert not [file.path for file in psutil.Process().open_files() if file.path.startswith(os.getcwd())]
+gc.enable()
 survey.batch("flights", "maps")
 try:
     survey.run("no such flight")
@@ -68,6 +73,12 @@ def test_a_run_and_a_batch_leave_the_process_as_they_found_it(tmp_path):
     small_orchard(tmp_path / "flights" / "one")
     python(PROCESS_STATE, tmp_path)
     assert (tmp_path / "maps" / "one" / "run.json").exists()
+
+
+def test_a_name_that_a_windows_log_cannot_spell_does_not_fail_the_command(tmp_path):
+    command = [*SURVEY, "simulate", "café 园", "--plants", "4", "--sensor", "rgb"]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert b"caf\xe9 \\u56ed" in printed
 
 
 def test_no_opencv_is_allowed_that_fails_to_import_with_numpy_2():

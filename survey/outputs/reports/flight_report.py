@@ -1,5 +1,6 @@
 """report.html: one offline page for whoever has to decide."""
 
+import weakref
 from functools import partial
 from pathlib import Path
 from string import ascii_uppercase
@@ -57,7 +58,8 @@ def write_report(path: Path, survey: Survey, picture: Path, flight: Path = Path(
     page = render(
         "flight_report/page.html",
         survey.units.unit,
-        survey=survey,
+        # Jinja's macros keep their values until a collection, and with them the flight's files would stay open.
+        survey=weakref.proxy(survey),
         title=flight_title(survey.name, None if survey.history is None else survey.history.facts.field, flight),
         version=__version__,
         noun=_PLANT_NAMES.get(survey.units.crop, f"{survey.units.unit}s"),
