@@ -14,7 +14,7 @@ from survey.core.errors import InputError, SurveyError, require_version
 from survey.core.files import flush_to_disk
 from survey.core.stamps import content_stamp, file_stamps, stamp
 from survey.outputs.destination import locked, make_folder
-from survey.outputs.exports.export_folder import withdraw_exports
+from survey.outputs.exports.export_folder import EXPORT_FOLDER, withdraw_exports
 
 RECORD = "run.json"
 FORMAT = "survey-run"
@@ -65,6 +65,7 @@ class OutputFolder:
         if not self.path.exists():
             self.staging.rename(self.path)
             return []
+        _refuse_open_files(self.path)
         self.staging.rename(self.work / "ready")
         return self.finish()
 
@@ -127,6 +128,7 @@ def _working_in(output: OutputFolder) -> Iterator[None]:
     try:
         output.finish()
         _refuse_foreign(path)
+        _refuse_open_files(path)
         output.discard_drafts()
         output.staging.mkdir()
         output.drafts.mkdir()
@@ -191,6 +193,19 @@ def _refuse_foreign(path: Path) -> None:
             if (path / name).exists():
                 cause = "the run would replace this file, and the folder has no sound run.json to show that it wrote it"
                 raise InputError(path / name, cause, "Move the file, or give another --out.")
+
+
+def _refuse_open_files(folder: Path) -> None:
+    """Windows moves no file that is open, which would leave half of the earlier run. Renaming it to itself tells."""
+    own = (folder / name for name in _own_files(read_record(folder)))
+    for path in filter(Path.is_file, [*own, *(folder / EXPORT_FOLDER).rglob("*")]):
+        try:
+            path.rename(path)
+        except PermissionError:
+            raise SurveyError(
+                f"{path}: it is open in another program, such as QGIS or Excel. The earlier output is unchanged.\n"
+                "Close it and run again, or give another --out."
+            ) from None
 
 
 def _is_out_of_space(error: Exception, folder: Path) -> bool:

@@ -58,6 +58,30 @@ def test_two_runs_cannot_share_an_output(tmp_path):
         publish_files(tmp_path / "out", map="new")
 
 
+@pytest.mark.parametrize("name", ["sheet", "export/map.pdf"])
+def test_a_file_that_windows_holds_open_leaves_the_earlier_run_whole(tmp_path, monkeypatch, name):
+    out, rename = tmp_path / "out", Path.rename
+    publish_files(out, map="old", sheet="old")
+    (out / "export").mkdir()
+    (out / "export" / "map.pdf").write_text("old")
+    before = contents(out)
+
+    def as_on_windows(source, target):
+        if source == out / name:
+            raise PermissionError(errno.EACCES, "Sharing violation")
+        return rename(source, target)
+
+    with pytest.raises(survey.SurveyError, match="open in another program"), open_output(out) as output:
+        monkeypatch.setattr(Path, "rename", as_on_windows)
+        output.publish({})
+    with pytest.raises(survey.SurveyError, match=Path(name).name), open_output(out):
+        pytest.fail("The run began.")
+    assert contents(out) == before
+    monkeypatch.undo()
+    publish_files(out, map="new")
+    assert texts(out) == {"map": "new", "export/map.pdf": "old"}
+
+
 @pytest.mark.parametrize("moves_before_the_stop", range(7))
 def test_publishing_is_finished_by_the_next_run(tmp_path, monkeypatch, moves_before_the_stop):
     out, moves, replace = tmp_path / "out", itertools.count(), Path.replace
