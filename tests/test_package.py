@@ -140,3 +140,23 @@ def test_a_network_leaves_nothing_in_the_users_home(tmp_path, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     python("from survey.networks.graph import load_onnxruntime; load_onnxruntime().SessionOptions()", tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_no_file_is_left_open_for_python_to_close_as_it_shuts_down(sample_flights, tmp_path):
+    """On Python 3.13 rasterio then prints an error."""
+    script = f"""
+import atexit, gc, os
+
+def check():
+    os._exit(any(isinstance(one, DatasetReader) and not one.closed for one in gc.get_objects()))
+
+atexit.register(check)
+
+from rasterio.io import DatasetReader
+
+import survey
+
+flight = survey.open_flight({str(sample_flights / "closed_crop")!r})
+flight.read(survey.Window(0, 0, 9, 9))
+"""
+    python(script, tmp_path)

@@ -6,6 +6,7 @@ readers fetch URLs or run Python. Here it gets only readers of self-contained fo
 
 import logging
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -136,6 +137,9 @@ class OpenFiles:
     def open(self) -> Callable[[Path, str | None], DatasetReader]:
         if not hasattr(self._local, "open"):
             self._local.open = lru_cache(OPEN_FILES_PER_THREAD)(open_dataset)
+            if threading.current_thread() is threading.main_thread():
+                # Files that are still open when Python has shut down make rasterio print an error.
+                weakref.finalize(self, self._local.open.cache_clear)
         return self._local.open
 
 
