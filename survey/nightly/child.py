@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 import warnings
@@ -124,6 +125,8 @@ def _answer(task: Callable[[], Result], log: Path) -> Result | Failure:
         with log.open("ab") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
+        # On Windows, the streams that the process began with can write only to a console, or only in a code page.
+        sys.stdout = sys.stderr = os.fdopen(2, "w", 1, "utf-8", "backslashreplace", closefd=False)
         return task()
     except (SurveyError, OSError, MemoryError) as error:
         return Failure(str(error) or "Out of memory.", lasting=isinstance(error, InputError))

@@ -27,6 +27,14 @@ def test_a_crash_fails_one_call_and_not_the_next(tmp_path):
     assert "(3)" in (tmp_path / "log").read_text()
 
 
+def test_the_log_takes_any_language_whatever_the_code_page(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    with closing(ChildProcess()) as child:
+        for name in ("园", "สวน"):
+            assert child.call(partial(print, name), tmp_path / name) is None
+            assert (tmp_path / name).read_text(encoding="utf-8") == f"{name}\n"
+
+
 def test_a_killed_parent_leaves_no_process_behind(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT.replace("SECONDS", "600"))
     parent = subprocess.Popen([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
