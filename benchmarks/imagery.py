@@ -1,6 +1,6 @@
 """Spoilt imagery through whole runs: how often it becomes a list of suspects.
 
-python benchmarks/imagery.py [cameras] [parts] [sound]
+python benchmarks/imagery.py [cameras] [parts] [sound] [large]
 """
 
 import shutil
@@ -159,9 +159,30 @@ def sound(_):
     usual_pixels_m = {"tree": 0.2, "palm": 0.2, "row": 0.006, "closed": 0.15, "trial": 0.1}
     sensors = [{"sensor": "rgb"}, {"sensor": "multispectral"}, {"sensor": "hyperspectral", "bands": 20}]
     states = [{"infected": 0.05}, {"infected": 0.4, "cloud": 0.6}]
-    cases, alarms = list(product(usual_pixels_m, (0.5, 1, 2), sensors, states)), 0
-    for seed, (crop, coarsening, sensor, state) in enumerate(cases):
-        options = {"crop": crop, "pixel_size_m": coarsening * usual_pixels_m[crop]} | sensor | state
+    cases = [
+        {"crop": crop, "pixel_size_m": coarsening * usual_pixels_m[crop]} | sensor | state
+        for crop, coarsening, sensor, state in product(usual_pixels_m, (0.5, 1, 2), sensors, states)
+    ]
+    count_false_alarms(cases)
+
+
+def large(_):
+    """Large simulated flights with no fault, in which chance has thousands of places to look like one."""
+    fields = [
+        {"crop": "tree", "plants": 4000, "pixel_size_m": 0.09},
+        {"crop": "tree", "plants": 8000, "pixel_size_m": 0.13},
+        {"crop": "palm", "plants": 3000, "pixel_size_m": 0.2},
+        {"crop": "row", "plants": 8000, "pixel_size_m": 0.006},
+        {"crop": "closed", "plants": 8000, "pixel_size_m": 0.15},
+    ]
+    sensors = [{"sensor": "multispectral"}, {"sensor": "hyperspectral", "bands": 20}]
+    states = [{"infected": share, "cloud": cloud} for share in (0.1, 0.2, 0.4) for cloud in (0, 0.5)]
+    count_false_alarms([field | sensor | state for field, sensor, state in product(fields, sensors, states)])
+
+
+def count_false_alarms(cases):
+    alarms = 0
+    for seed, options in enumerate(cases):
         with tempfile.TemporaryDirectory() as scratch:
             survey.simulate(Path(scratch, "flight"), seed=seed, scouted=0, **options)
             alerts = survey.run(Path(scratch, "flight"), Path(scratch, "out"), workers=1).survey.notes.alerts
@@ -177,4 +198,4 @@ def is_harmed(unspoilt, spoilt):
 
 
 if __name__ == "__main__":
-    run_parts({"cameras": cameras, "parts": parts, "sound": sound}, __doc__)
+    run_parts({"cameras": cameras, "parts": parts, "sound": sound, "large": large}, __doc__)

@@ -120,6 +120,13 @@ def test_dimmer_light_in_a_part_is_no_dark_level(sound, tmp_path, survey_command
     assert "Warning" not in result.stdout
 
 
+def test_a_few_sick_trees_on_bare_soil_in_a_large_orchard_are_no_dark_level(tmp_path, survey_command):
+    options = ("--crop", "tree", "--sensor", "multispectral", "--plants", 3000, "--pixel-size", 0.1, "--seed", 401)
+    survey_command("simulate", tmp_path / "flight", *options, "--infected", 0.15, "--scouted", 0)
+    survey_command("run", tmp_path / "flight", "--out", tmp_path / "out")
+    assert record_of(tmp_path / "out")["fault"] is None
+
+
 def test_a_fault_between_the_samples_windows_is_found_by_a_run(sound, tmp_path, survey_command, monkeypatch):
     def spoil(values):
         values[[0, 2], :100, :100] -= 0.06

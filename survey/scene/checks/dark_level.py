@@ -31,6 +31,7 @@ _MOST_UNEXPLAINED, _LEAST_LEAD = 0.05, 1.5
 _MOST_UNEXPLAINED_IF_BLACK = 0.25
 # Shares of the furthest level: from the first a place is odd, and up to the second it is usual.
 _ODD, _USUAL = 0.6, 0.3
+_MOST_BETWEEN_PER_ODD = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,13 @@ class DarkLevels:
 
     shift: np.ndarray
     shares: np.ndarray
+
+    @property
+    def stands_apart(self) -> bool:
+        """Among thousands of places a few look odd by chance, but then many more come close to them."""
+        odd = (self.shares > _ODD).sum()
+        between = (self.shares > _USUAL).sum() - odd
+        return bool(between <= _MOST_BETWEEN_PER_ODD * odd)
 
 
 def uneven_dark_levels(
@@ -50,7 +58,8 @@ def uneven_dark_levels(
     (red, _, blue), nearby = around_bands.colour, KDTree(xy_m).query(xy_m, NEARBY)[1]
     shade = _mean_of_lowest(around, around.sum(axis=2), _SHADE_SHARE)
     named = sorted({*bands.colour, *filter(None, map(bands.named, ("rededge", "nir")))})
-    if found := _in_all_bands(leaves[:, named].astype(float), shade, blue, nearby):
+    found = _in_all_bands(leaves[:, named].astype(float), shade, blue, nearby)
+    if found and found.stands_apart:
         yield DarkLevels(np.full(len(bands), found.shift), found.shares)
     all_nm, some_nm = bands.wavelengths_nm, around_bands.wavelengths_nm
     kinds = (
@@ -58,7 +67,8 @@ def uneven_dark_levels(
         shade,
         _mean_of_lowest(around, -around[..., red], _GROUND_SHARE),
     )
-    if found := _in_any_bands(np.stack(kinds, axis=1).astype(float), nearby, around_bands):
+    found = _in_any_bands(np.stack(kinds, axis=1).astype(float), nearby, around_bands)
+    if found and found.stands_apart:
         yield DarkLevels(np.interp(all_nm, some_nm, found.shift), found.shares)
 
 
