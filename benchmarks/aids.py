@@ -11,7 +11,7 @@ from pathlib import Path
 import rasterio.shutil
 from harness import REPOSITORY, print_header, print_row, run_parts, timed
 
-REPEATS = 5
+REPEATS = 11
 RUN = """
 import gc, sys
 gc.set_threshold(100_000)
