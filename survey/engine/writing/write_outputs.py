@@ -24,8 +24,6 @@ from survey.outputs.write import write_layers, write_project_files, write_sheets
 
 def write_outputs(pixels: TilePixels, survey: Survey, flight: Path, output: OutputFolder) -> None:
     runner, working, folder = pixels.runner, pixels.job.working, output.staging
-    # Its pictures are decoded from the flight, which goes on beside the encoding at little cost.
-    review = runner.start(partial(write_review, survey, partial(review_pictures, pixels), flight, folder))
     unit_parts, frond_parts = encode_layers(pixels, survey, output.drafts)
     map_layers = runner.start(partial(write_layers, survey, unit_parts, frond_parts, folder))
     with runner.stage("paint"):
@@ -41,6 +39,8 @@ def write_outputs(pixels: TilePixels, survey: Survey, flight: Path, output: Outp
         return Backdrops(main_index(working.bands), usual_range(working, pixels.overview), has_view)
 
     backdrops = runner.start(with_picture)
+    # The report keeps only one core busy, so this is when decoding the review's pictures costs least.
+    review = runner.start(partial(write_review, survey, partial(review_pictures, pixels), flight, folder))
     tasks: list[Callable[[], None]] = [partial(raster.write, folder) for raster in values]
     tasks.append(partial(write_sheets, survey, folder))
     with runner.stage("write"):
