@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-import shapely
-
-from survey.core.label_words import NO_PLANT
 from survey.core.settings import Settings
 from survey.field.identity.ids import PLANT_ID
 from survey.field.inheritance import FieldSources
+from survey.field.labels.labelled_ground import LabelledGround
 from survey.plants.areas.cells import LEAST_COVER, size_in_name
 from survey.plants.areas.choose import asks_for_plants
 from survey.scene.open import Flight
@@ -53,11 +50,6 @@ def as_labelled(settings: Settings, flight: Flight, sources: FieldSources) -> Se
     return settings
 
 
-def labelled_points(asked: Settings, flight: Flight, sources: FieldSources) -> np.ndarray | None:
-    """Where the scouts saw the crop, in the flight's CRS. None where the user's own settings say what to map."""
-    if asked.unit or asked.cell_size_m or asks_for_plants(asked):
-        return None
-    if (labels := sources.scouting) is None:
-        return np.empty(0, object)
-    shapes = labels.geometry[~labels["label"].isin(NO_PLANT)].dropna()
-    return shapely.centroid(shapes.to_crs(flight.scene.grid.crs).to_numpy())
+def labelled_ground(asked: Settings, flight: Flight, sources: FieldSources) -> LabelledGround:
+    is_chosen = asked.unit or asked.cell_size_m or asks_for_plants(asked)
+    return LabelledGround.of(sources, flight.scene.grid, may_choose_crop=not is_chosen)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from survey.commands.field_inputs import read_label_inputs, with_field_boundary
-from survey.commands.field_unit import as_labelled, labelled_points
+from survey.commands.field_unit import as_labelled, labelled_ground
 from survey.core.errors import InputError
 from survey.core.notes import Notes, refusals_reworded, reworded
 from survey.core.settings import Settings
@@ -101,7 +101,7 @@ def measured_flight(
     if shared is not None and shared.resolve().is_relative_to(flight.path.resolve()):
         raise InputError(shared, "the cluster would write its tiles in the flight", "Start from another folder.")
     with tempfile.TemporaryDirectory(prefix=".survey-", dir=shared, ignore_cleanup_errors=True) as scratch:
-        labelled = labelled_points(settings, flight, inputs)
+        labelled = labelled_ground(settings, flight, inputs)
         units, pixels = measure(flight, settings, runner, Path(scratch), notes, corrector, labelled)
         with refusals_reworded(units.unit):
             _refuse_faulty(flight, look_again(flight, pixels, notes))

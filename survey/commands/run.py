@@ -14,7 +14,7 @@ import rasterio
 
 from survey.commands.field_inputs import default_output, read_run_inputs, with_field_boundary
 from survey.commands.field_outputs import RECORD_KEY
-from survey.commands.field_unit import as_labelled, labelled_points
+from survey.commands.field_unit import as_labelled, labelled_ground
 from survey.commands.options import MappingOptions
 from survey.core.notes import Notes, refusals_reworded, reworded
 from survey.core.settings import Settings
@@ -99,7 +99,7 @@ def run_flight(
             settings = as_labelled(settings, flight, inputs)
             corrector = gather_corrections(inputs, facts, settings.labels, flight.scene.grid)
             scratch = output.tiles(_tiles_key(flight, settings, corrector))
-            labelled = labelled_points(asked, flight, inputs)
+            labelled = labelled_ground(asked, flight, inputs)
             units, pixels = measure(flight, settings, runner, scratch, notes, corrector, labelled)
             with runner.stage("decide"), refusals_reworded(units.unit):
                 if look_again(flight, pixels, notes):

@@ -47,6 +47,7 @@ class Units:
     open_ground: the usual value between the plants in each named band, where enough ground shows.
     doubt: a sentence for the user, if the plants could not be found reliably.
     crop_doubt: another, if the flight shows both trees and a field, and either may be the crop.
+    may_be_other_crop: for each cell, whether it may be grass or another crop beside the field.
     """
 
     table: pd.DataFrame
@@ -67,6 +68,7 @@ class Units:
     plot_columns: pd.DataFrame | None = None
     doubt: str | None = None
     crop_doubt: str | None = None
+    may_be_other_crop: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.table)

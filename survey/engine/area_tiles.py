@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import pandas as pd
 import rasterio.features
@@ -58,6 +59,39 @@ class TileAreas:
     places: np.ndarray | None
 
 
+@dataclass(frozen=True, eq=False)
+class MeasuredAreas:
+    """A row for each area that was laid out. `owned` has each tile's rows, and the pixels are counted by part."""
+
+    job: AreaJob
+    owned: dict[Window, np.ndarray]
+    spectra: np.ndarray
+    pixels: np.ndarray
+    leaf_pixels: np.ndarray
+    dry_pixels: np.ndarray
+    heights_m: np.ndarray
+    brightness: np.ndarray
+    grain: np.ndarray
+
+    @property
+    def cover(self) -> np.ndarray:
+        return self.leaf_pixels.sum(axis=1) / np.maximum(self.pixels.sum(axis=1), 1)
+
+    @property
+    def dry_cover(self) -> np.ndarray:
+        return self.dry_pixels / np.maximum(self.pixels.sum(axis=1), 1)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        covers = {"canopy_cover": self.cover, "dry_cover": self.dry_cover}
+        covers = {name: np.where(self.has_spectrum, cover, np.nan) for name, cover in covers.items()}
+        return covers | ({} if self.job.surface is None else {"height_m": self.heights_m})
+
+    @property
+    def has_spectrum(self) -> np.ndarray:
+        return np.isfinite(self.spectra).all(axis=1)
+
+
 def measure_area_tile(job: AreaJob, areas: TileAreas) -> None:
     if job.crowns.has(areas.tile) and job.masks.has(areas.tile):
         return
@@ -101,11 +135,22 @@ def measure_area_tile(job: AreaJob, areas: TileAreas) -> None:
     }
     job.masks.save(areas.tile, masks)
     table = {"spectra": means(sums.sum(axis=1)), "part_spectra": means(sums.astype(np.float32)), "pixels": pixels}
+    table["brightness"] = np.rint(by_part(canopy.valid, canopy.brightness) / pixels.clip(1)).astype(np.uint8)
+    table["grain"] = _grain(canopy.brightness, labels, count)
     if job.surface is not None:
         heights_m = read_heights_m(job.surface, job.working.grid, window)
         has_ground = ~is_bare & (leaf_pixels.sum(axis=1) < (1 - LEAST_COVER) * pixels.sum(axis=1))
         table["height_m"] = np.where(has_ground, _canopy_heights_m(heights_m, labels, canopy.is_leaf, count), np.nan)
     job.crowns.save(areas.tile, table | {"leaf_pixels": leaf_pixels, "dry_pixels": by_part(is_dry).sum(axis=1)})
+
+
+def _grain(brightness: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """The mean step in brightness between pixels of one unit that lie corner to corner."""
+    own = labels[1:, 1:] * ((labels[1:, 1:] == labels[:-1, :-1]) & (labels[1:, :-1] == labels[:-1, 1:]))
+    falling = cv2.absdiff(brightness[1:, 1:], brightness[:-1, :-1])
+    steps = np.add(falling, cv2.absdiff(brightness[1:, :-1], brightness[:-1, 1:]), dtype=np.uint16)
+    sums, pairs = (np.bincount(own.ravel(), weights, count + 1)[1:] for weights in (steps.ravel(), None))
+    return (sums / (2 * pairs.clip(1))).astype(np.float32)
 
 
 def _canopy_heights_m(heights_m: np.ndarray, labels: np.ndarray, is_leaf: np.ndarray, count: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The first steps of measuring any unit: read the flight into its working scene, and cut that into tiles."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -33,6 +33,10 @@ class FlownGround:
     flown: shapely.Geometry
     blocks: gpd.GeoDataFrame
 
+    def cut_to(self, field: shapely.Geometry) -> "FlownGround":
+        """For a flight with no boundary, whose one block becomes the field that was found in it."""
+        return replace(self, blocks=_with_indices(self.blocks.set_geometry([field]), self.working, self.overview))
+
 
 def read_ground(
     flight: Flight, boundary: gpd.GeoDataFrame | None, working_pixel_m: float, runner: Runner, scratch: Path
@@ -45,9 +49,12 @@ def read_ground(
     flown, blocks = overview.flown(working.grid), boundary
     if blocks is None:
         blocks = gpd.GeoDataFrame({"block": [WHOLE_FLIGHT]}, geometry=[flown], crs=working.grid.crs)
+    return FlownGround(working, overview, flown, _with_indices(blocks, working, overview))
+
+
+def _with_indices(blocks: gpd.GeoDataFrame, working: WorkingScene, overview: Overview) -> gpd.GeoDataFrame:
     ground = indices(overview.mean_spectra(blocks.geometry.to_numpy(), working.grid), working.bands)
-    blocks = blocks.assign(**{f"ground_{name}": values for name, values in ground.items()})
-    return FlownGround(working, overview, flown, blocks)
+    return blocks.assign(**{f"ground_{name}": values for name, values in ground.items()})
 
 
 def tile_shape(

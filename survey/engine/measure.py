@@ -26,6 +26,7 @@ from survey.engine.tile_store import TileStore
 from survey.engine.tile_work import CentreJob, CrownJob, find_tile_centres, stored_candidates
 from survey.engine.working_grid import WorkingScene
 from survey.field.corrections.apply import Corrector
+from survey.field.labels.labelled_ground import LabelledGround
 from survey.plants.areas.beside_woods import Field, field_beside
 from survey.plants.areas.choose import asks_for_plants, trees_only_surround, why_cells
 from survey.plants.areas.first_look import CanopySample
@@ -55,18 +56,17 @@ def measure(
     scratch: Path,
     notes: Notes,
     corrector: Corrector,
-    labelled: np.ndarray | None,
+    labelled: LabelledGround,
 ) -> tuple[Units, TilePixels]:
-    """labelled: the scouts' points, which show what the crop is. None where the user's own settings say so."""
     runner.check_workers([*flight.files, scratch])
     unit, sample = _given_unit(flight, settings, notes), CanopySample(flight.scene)
     if unit == "plot":
         return measure_plots(flight, settings, runner, scratch, notes)
     field = None
     if unit == "cell":
-        if labelled is not None and flight.boundary is None:
-            field = _field_found_again(flight, sample, settings, runner, scratch / "trees", labelled)
-        return measure_cells(flight, sample, settings, runner, scratch, notes, field)
+        if labelled.may_choose_crop and flight.boundary is None:
+            field = _field_found_again(flight, sample, settings, runner, scratch / "trees", labelled.points)
+        return measure_cells(flight, sample, settings, runner, scratch, notes, labelled, field)
     [plan] = runner.here("plan", [lambda: plan_plants(flight.scene, flight.surface, settings)])
     [reason] = runner.here("plan", [lambda: None if unit else why_cells(plan, sample)])
     if reason is None:
@@ -75,7 +75,7 @@ def measure(
             return plants
         reason, field, scratch = plants.reason, plants.field, scratch / "cells"
     notes.assume(f"Unit: cells, because {reason}. Set --unit plant to outline what can be told apart.")
-    return measure_cells(flight, sample, settings, runner, scratch, notes, field)
+    return measure_cells(flight, sample, settings, runner, scratch, notes, labelled, field)
 
 
 def _given_unit(flight: Flight, settings: Settings, notes: Notes) -> Unit | None:
@@ -100,7 +100,7 @@ def _measure_plants(
     scratch: Path,
     notes: Notes,
     corrector: Corrector,
-    labelled: np.ndarray | None,
+    labelled: LabelledGround,
 ) -> tuple[Units, TilePixels] | _AmongTrees:
     ground, centres, faint_m = _find_centres(flight, plan, settings, runner, scratch)
     working, overview = ground.working, ground.overview
@@ -112,8 +112,8 @@ def _measure_plants(
     if is_unasked and _trees_only_surround(flight, plan, ground, is_wanted):
         return _AmongTrees("the trees stand outside the boundary")
     field = None
-    if labelled is not None and settings.unit is None and flight.boundary is None and plan.crop == "tree":
-        field = field_beside(centres, working, overview.valid, overview.stride, labelled)
+    if labelled.may_choose_crop and settings.unit is None and flight.boundary is None:
+        field = field_beside(centres, plan.crop, working, overview.valid, overview.stride, labelled.points)
     if field is not None and field.is_labelled:
         return _AmongTrees("the labels lie in the open field, and not at the trees", field)
     if field is not None and field.is_crop and is_unasked:
@@ -178,10 +178,10 @@ def _field_found_again(
 ) -> Field | None:
     """Where labels or an earlier flight chose cells, the woods that the first run left out stay out."""
     [plan] = runner.here("plan", [lambda: plan_plants(flight.scene, flight.surface, settings)])
-    if plan.crop != "tree" or why_cells(plan, sample):
+    if plan.crop == "row" or why_cells(plan, sample):
         return None
     ground, centres, _ = _find_centres(flight, plan, settings, runner, scratch)
-    field = field_beside(centres, ground.working, ground.overview.valid, ground.overview.stride, labelled)
+    field = field_beside(centres, plan.crop, ground.working, ground.overview.valid, ground.overview.stride, labelled)
     return field if field is not None and (field.is_crop or field.share > 0.5) else None
 
 

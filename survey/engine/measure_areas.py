@@ -1,6 +1,6 @@
 """From a flight to its table of cells or plots."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -14,61 +14,31 @@ from survey.core.grid import LONLAT, Grid, Window, reproject
 from survey.core.notes import Notes, listed
 from survey.core.outlines import AnyOutlines
 from survey.core.settings import Settings
-from survey.core.shapes import area_m2, block_names, moved_shapes, world_to_metres
-from survey.core.units import Units, living_cover
-from survey.engine.area_tiles import PARTS_ACROSS, AreaJob, TileAreas, measure_area_tile
+from survey.core.shapes import area_m2, block_names, moved_shapes, overlap, world_to_metres
+from survey.core.units import Units
+from survey.engine.area_tiles import PARTS_ACROSS, AreaJob, MeasuredAreas, TileAreas, measure_area_tile
+from survey.engine.crop_cells import find_crop_cells
 from survey.engine.crops import NO_PLANT, TilePixels
 from survey.engine.flown_ground import FlownGround, read_ground, tile_shape
 from survey.engine.runner import Runner
 from survey.engine.tile_store import TileStore
 from survey.features.indices import indices
-from survey.field.anomaly import score_anomaly
+from survey.field.area_anomaly import with_area_anomaly
+from survey.field.labels.labelled_ground import LabelledGround
 from survey.plants.areas.beside_woods import Field
 from survey.plants.areas.canopy import Alleys
-from survey.plants.areas.cells import LEAST_COVER, Lattice, cell_size_for, looks_ripe, with_dead_patches
+from survey.plants.areas.cell_map import CellMap
+from survey.plants.areas.cells import Lattice, cell_size_for
 from survey.plants.areas.dry_leaves import DryLeaves
 from survey.plants.areas.first_look import CanopySample
+from survey.plants.areas.other_ground import KnownCells
 from survey.plants.areas.straw import with_straw
 from survey.scene.open import Flight
 
 _PIXELS_ACROSS = 50
 # Of a plot's width. Its border rows and the error of its outline lie there.
 PLOT_MARGIN, MAX_PLOT_MARGIN_M = 0.1, 0.5
-_RIPE = (
-    "Few leaves are green or yellow. A dry crop can look like bare soil, so all the ground is mapped, and its cover "
-    "may be too low. A boundary file keeps tracks and bare land out."
-)
-
-
-@dataclass(frozen=True, eq=False)
-class _Measured:
-    """A row for each area that was laid out. `owned` has each tile's rows, and the pixels are counted by part."""
-
-    job: AreaJob
-    owned: dict[Window, np.ndarray]
-    spectra: np.ndarray
-    pixels: np.ndarray
-    leaf_pixels: np.ndarray
-    dry_pixels: np.ndarray
-    heights_m: np.ndarray
-
-    @property
-    def cover(self) -> np.ndarray:
-        return self.leaf_pixels.sum(axis=1) / np.maximum(self.pixels.sum(axis=1), 1)
-
-    @property
-    def dry_cover(self) -> np.ndarray:
-        return self.dry_pixels / np.maximum(self.pixels.sum(axis=1), 1)
-
-    @property
-    def columns(self) -> dict[str, np.ndarray]:
-        covers = {"canopy_cover": self.cover, "dry_cover": self.dry_cover}
-        covers = {name: np.where(self.has_spectrum, cover, np.nan) for name, cover in covers.items()}
-        return covers | ({} if self.job.surface is None else {"height_m": self.heights_m})
-
-    @property
-    def has_spectrum(self) -> np.ndarray:
-        return np.isfinite(self.spectra).all(axis=1)
+_LEFT_OUT = "Left out {:.0%} of the flight as trees, grass or other crops. To change that, draw a boundary."
 
 
 def measure_cells(
@@ -78,6 +48,7 @@ def measure_cells(
     runner: Runner,
     scratch: Path,
     notes: Notes,
+    labelled: LabelledGround,
     field: Field | None = None,
 ) -> tuple[Units, TilePixels]:
     """`field` is the part of the flight to map, where no boundary says so."""
@@ -93,11 +64,6 @@ def measure_cells(
         notes.assume(f"The crop stands in rows {alleys.spacing_m:.1f} m apart. The grass between them is left out.")
     pixel_m = size_m / _PIXELS_ACROSS if alleys is None else sample.pixel_m
     ground = read_ground(flight, flight.boundary, pixel_m, runner, scratch)
-    if field is not None:
-        ground = replace(ground, blocks=ground.blocks.set_geometry([field.ground]))
-        notes.assume("The woods and hedges are left out. Put a boundary file in the flight folder to change that.")
-    elif flight.boundary is None and alleys is None:
-        notes.assume("All that is green is crop. To leave out grass and trees, draw a boundary around the crop.")
 
     lattice = Lattice.over(grid, size_m)
     places, shapes = lattice.cells(ground.flown & ground.blocks.union_all())
@@ -105,29 +71,30 @@ def measure_cells(
     job = _job(flight, ground, alleys, to_lattice, scratch)
     measured = _measure(job, shapes, places, settings, runner)
     with runner.stage("table"):
-        kept = _crop_cells(measured, places, sample, notes) & measured.has_spectrum
         table = pd.DataFrame({"plant_id": lattice.names(places), "geometry": shapes} | measured.columns)
+        cells = CellMap(places, size_m)
+        known = None
+        if flight.boundary is None:
+            is_wood = np.zeros(len(shapes), bool) if field is None else ~field.holds(shapes)
+            known = KnownCells(labelled.of_cells(table["plant_id"], shapes), is_wood, may_be_orchard=field is None)
+        crop = find_crop_cells(cells, measured, sample, known, labelled.has_today, notes)
+        kept = crop.is_crop
         table["in_view"] = np.minimum(area_m2(shapes, grid) / size_m**2, 1)
         table["block"] = block_names(shapely.point_on_surface(shapes), ground.blocks)
-        cover_by_block = _cover_by_block(table["block"], measured, kept)
+        cover_by_block = _cover_by_block(table["block"].mask(crop.is_other), measured, kept)
+        if crop.is_other.any():
+            ground = ground.cut_to(overlap(ground.blocks.union_all(), lattice.to_world(cells.outline(~crop.is_other))))
+            notes.assume(_LEFT_OUT.format(max(1 - ground.blocks.union_all().area / ground.flown.area, 0.01)))
         if alleys is not None:
             rows = _round_the_rows(lattice, places[kept], measured.leaf_pixels[kept] / measured.pixels[kept].clip(1))
             table.loc[kept, "geometry"] = _cut_to(shapes[kept], rows)
         blocks = ground.blocks.join(cover_by_block, on="block")
-        units = _units(table[kept], measured.spectra[kept], ground, blocks, size_m, None)
-        units = replace(units, crop_doubt=None if field is None else field.doubt(is_mapped=True))
+        spectra, is_doubtful = measured.spectra[kept], crop.is_doubtful[kept]
+        units = _units(table[kept], spectra, ground, blocks, size_m, None)
+        doubt = crop.doubt if field is None else field.doubt(is_mapped=True)
+        units = replace(units, crop_doubt=doubt, may_be_other_crop=is_doubtful)
+        units = with_area_anomaly(units)
     return units, _pixels(units, measured, kept, ground, runner, scratch)
-
-
-def _crop_cells(measured: _Measured, places: np.ndarray, sample: CanopySample, notes: Notes) -> np.ndarray:
-    is_leafy = measured.cover >= LEAST_COVER
-    if measured.job.alleys is not None:
-        return is_leafy
-    red, green, _ = measured.spectra.T[list(sample.scene.bands.colour)]
-    if looks_ripe(measured.cover - measured.dry_cover, red > green) and (is_leafy.any() or not sample.is_blank):
-        notes.advise(_RIPE)
-        return np.ones(len(places), bool)
-    return with_dead_patches(places, is_leafy)
 
 
 def measure_plots(
@@ -156,6 +123,7 @@ def measure_plots(
         table = table.assign(**measured.columns)
         blocks = ground.blocks.assign(canopy_cover=table["canopy_cover"], dry_cover=table["dry_cover"])
         units = _units(table[kept], measured.spectra[kept], ground, blocks, size_m, plots.columns[kept])
+        units = with_area_anomaly(units)
     return units, _pixels(units, measured, kept, ground, runner, scratch)
 
 
@@ -168,7 +136,7 @@ def _job(
 
 def _measure(
     job: AreaJob, shapes: np.ndarray, places: np.ndarray | None, settings: Settings, runner: Runner
-) -> _Measured:
+) -> MeasuredAreas:
     grid = job.working.grid
     in_pixels = moved_shapes(shapes, ~grid.transform)
     on_grid = np.flatnonzero(shapely.intersects(shapely.box(0.5, 0.5, grid.width - 0.5, grid.height - 0.5), in_pixels))
@@ -184,11 +152,13 @@ def _measure(
     spectra = np.full((len(shapes), len(job.working.source.bands)), np.nan, np.float32)
     pixels, leaf_pixels = np.zeros((2, len(shapes), job.part_count), np.int32)
     dry_pixels, heights_m = np.zeros(len(shapes), np.int32), np.full(len(shapes), np.nan)
+    brightness, grain = np.zeros(pixels.shape, np.uint8), np.zeros(len(shapes), np.float32)
     for tile, own in owned.items():
         stored = job.crowns.load(tile)
+        brightness[own], grain[own] = stored["brightness"], stored["grain"]
         dry_pixels[own], heights_m[own] = stored["dry_pixels"], stored.get("height_m", np.nan)
         spectra[own], pixels[own], leaf_pixels[own] = stored["spectra"], stored["pixels"], stored["leaf_pixels"]
-    return _Measured(job, owned, spectra, pixels, leaf_pixels, dry_pixels, heights_m)
+    return MeasuredAreas(job, owned, spectra, pixels, leaf_pixels, dry_pixels, heights_m, brightness, grain)
 
 
 def _units(
@@ -205,9 +175,6 @@ def _units(
     areas_m2 = area_m2(shapes, grid)
     columns = {"lon": lon, "lat": lat, "x_m": x_m, "y_m": y_m, "area_m2": areas_m2, "diameter_m": np.sqrt(areas_m2)}
     table = pd.concat([pd.DataFrame(columns | indices(spectra, bands)), table.reset_index(drop=True)], axis=1)
-    # An area's size says nothing about the crop in it.
-    traits = table.assign(diameter_m=size_m, foliage_cover=living_cover(table))
-    table["anomaly"], table["anomaly_reason"] = score_anomaly(traits, spectra, bands)
     no_gaps = gpd.GeoDataFrame(columns=["gap_id", "block", "row", "place", "lon", "lat"], geometry=[], crs=grid.crs)
     return Units(
         table=table.drop(columns="geometry"),
@@ -227,7 +194,7 @@ def _units(
 
 
 def _pixels(
-    units: Units, measured: _Measured, kept: np.ndarray, ground: FlownGround, runner: Runner, scratch: Path
+    units: Units, measured: MeasuredAreas, kept: np.ndarray, ground: FlownGround, runner: Runner, scratch: Path
 ) -> TilePixels:
     row_of_area = np.where(kept, np.cumsum(kept) - 1, NO_PLANT)
     rows_by_tile = {tile: row_of_area[own] for tile, own in measured.owned.items()}
@@ -235,7 +202,7 @@ def _pixels(
     return TilePixels(units, seeds, rows_by_tile, ground.overview, measured.job, runner, scratch)
 
 
-def _cover_by_block(block: pd.Series, measured: _Measured, kept: np.ndarray) -> pd.DataFrame:
+def _cover_by_block(block: pd.Series, measured: MeasuredAreas, kept: np.ndarray) -> pd.DataFrame:
     counts = {"canopy_cover": measured.leaf_pixels.sum(axis=1) * kept, "dry_cover": measured.dry_pixels * kept}
     sums = pd.DataFrame(counts | {"all": measured.pixels.sum(axis=1)}).groupby(block).sum()
     return sums[list(counts)].div(sums["all"], axis=0)

@@ -124,7 +124,7 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
             score = _WEIGHTS.get(sign, 1.0) * trust * differences / spread
             reasons[(score > scores) & (score >= NOTABLE)] = f"{sign} than {others}"
             scores = np.maximum(scores, score)
-    _hold_down(scores, reasons, is_doubtful_find(table))
+    hold_down(scores, reasons, is_doubtful_find(table))
     return scores, reasons
 
 
@@ -133,7 +133,7 @@ def _rank_by_condition(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores and reasons with every yellow plant unusual, and every dead one above all the living."""
     scores, reasons = scores.copy(), reasons.copy()
-    _hold_down(scores, reasons, conditions.is_like_soil)
+    hold_down(scores, reasons, conditions.is_like_soil)
     least = UNUSUAL * np.hypot(conditions.yellow_crown, conditions.yellow_leaves)
     is_raised = (conditions.names == YELLOW) & (scores < least)
     signs = np.where((conditions.yellow_leaves > conditions.yellow_crown)[is_raised], _YELLOWED, _YELLOWER)
@@ -146,11 +146,11 @@ def _rank_by_condition(
     return scores, reasons
 
 
-def _hold_down(scores: np.ndarray, reasons: np.ndarray, may_be_ground: np.ndarray) -> None:
+def hold_down(scores: np.ndarray, reasons: np.ndarray, may_be_ground: np.ndarray, what: str = "no plant") -> None:
     """Bare ground that was taken for a plant is as unlike the plants as can be, and must not head the list."""
     is_held = may_be_ground & (scores > UNUSUAL)
     scores[is_held] = UNUSUAL + np.log10(scores[is_held] / UNUSUAL)
-    reasons[is_held] += ", but it may be no plant"
+    reasons[is_held] += f", but it may be {what}"
 
 
 def _signs(table: pd.DataFrame, regions: dict[str, np.ndarray], bands: Bands) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Plants outside the planting, such as a village's coconuts and bananas. To a model they look like a sick crop."""
+"""Plants outside the planting, such as a village's bananas, or a meadow's cells. To a model they look sick."""
 
 from dataclasses import replace
 
@@ -22,6 +22,8 @@ def with_strays_unfamiliar(verdicts: FlightVerdicts, flight: ThisFlight) -> Flig
 
 def _are_strays(flight: ThisFlight) -> np.ndarray:
     """Both signs are needed: a sick patch looks odd too, and a corner of the crop may have no clear rows."""
+    if flight.units.may_be_other_crop is not None:
+        return flight.units.may_be_other_crop
     plants, appearance = flight.units.table, flight.appearance
     is_stray = np.zeros(len(plants), bool)
     if "row" not in plants or not appearance.has_looks:

@@ -21,7 +21,8 @@ def widened(
     Only where `within` is itself narrower can the result be.
     """
     to_metres = world_to_metres(grid)
-    shapes, within = (moved_shapes(each, to_metres) for each in (shapes, within))
+    # Corners that touch may cross when they are moved.
+    shapes, within = moved_shapes(shapes, to_metres), repaired(moved_shapes(within, to_metres))
     # Growing each by a hair first joins those that rounding has parted.
     zone = overlap(_grown(shapely.union_all(_grown(shapes, _SLACK_M / 5)), buffer_m), within)
     for growth in _GROWTHS if width_m else ():

@@ -57,7 +57,7 @@ def in_the_field(count):
     ("stand", "share", "colour", "is_sown", "unit", "warning"),
     [
         ("wood", 0.7, GREEN, True, "cell", None),
-        ("wood", 0.7, RIPE, True, "cell", None),
+        ("wood", 0.7, RIPE, True, "cell", "No canopy shows"),
         ("wood", 0.42, GREEN, True, "cell", "The open field is mapped"),
         ("wood", 0.42, GREEN, False, "plant", "The trees are mapped"),
         ("wood", 0.7, RIPE, False, "plant", "The trees are mapped"),

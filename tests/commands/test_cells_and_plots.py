@@ -41,7 +41,7 @@ def trial(trial_flight, tmp_path):
 
 
 def test_a_closed_crop_is_mapped_in_cells(closed):
-    assert "draw a boundary" in closed.summary()
+    assert "Left out" not in closed.summary()
     cells = gpd.read_file(closed.out / "cells.geojson")
     assert closed.record["unit"] == "cell"
     assert closed.record["counts"]["cells"] == len(cells) > 1300

@@ -108,7 +108,10 @@ def severities(
     values = _readings(predictor, flight)
     if not is_trained_here:
         predictor, values = _in_light_of_training(model, predictor, flight, values)
-    return predictor.verdicts(values, units.spectra), values[:, 0].astype(float)
+    verdicts = predictor.verdicts(values, units.spectra)
+    if units.may_be_other_crop is not None:
+        verdicts["unfamiliar"] |= units.may_be_other_crop
+    return verdicts, values[:, 0].astype(float)
 
 
 def _readings(predictor: Predictor, flight: ThisFlight) -> np.ndarray:

@@ -10,6 +10,7 @@ from affine import Affine
 
 from survey.core.grid import Window
 from survey.core.shapes import moved_shapes
+from survey.plants.areas.cell_map import small_pieces
 from survey.plants.areas.drill_lines import shows_drill_lines
 from survey.plants.areas.leaves import find_leaves
 from survey.plants.detection.centres import Centres
@@ -25,8 +26,10 @@ _LEAST_FIELD_M2, _LEAST_FIELD_RADII, _LEAST_PIECE_SHARE = 1000, 7.0, 0.02
 _SOME, _BESIDE_WOOD, _BESIDE_PLANTATION, _BESIDE_ORCHARD = 0.15, 0.25, 0.5, 0.9
 # Scattered trees hide less than this of the ground that is not field.
 _LEAST_WOODED_SHARE = 0.5
+# No place in a planting is so far from a tree.
+_DOTTED_RADII, _WIDEST_PLANTING_M, _LEAST_FAR_SHARE = 2.5, 8.0, 0.25
 _LEAST_LEAF_SHARE = 0.55
-_FEWEST_LABELS = 3
+_FEWEST_LABELS, _LONE_TREES = 3, 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,11 @@ class Field:
     is_sure: bool
     is_labelled: bool = False
 
+    def holds(self, cells: np.ndarray) -> np.ndarray:
+        """Which of these cells' middles are on its ground."""
+        shapely.prepare(self.ground)
+        return shapely.intersects(self.ground, shapely.centroid(cells))
+
     def doubt(self, is_mapped: bool) -> str | None:
         """What the user must be told, unless labels bear the choice out."""
         if self.is_sure and is_mapped:
@@ -50,29 +58,35 @@ class Field:
         if is_mapped:
             return (
                 "The open field is mapped, and the trees beside it are not. If that is right, label some of it or "
-                "draw a boundary around it. To map the trees, give --crop tree."
+                "draw a boundary around it. To map the trees, give --unit plant."
             )
         return (
             "The trees are mapped, and the open field beside them is not. If that is right, label some of them or "
-            "give --crop tree. To map the field, draw a boundary around it."
+            "give --unit plant. To map the field, draw a boundary around it."
         )
 
 
-def field_beside(trees: Centres, scene: Scene, valid: np.ndarray, stride: int, labelled: np.ndarray) -> Field | None:
+def field_beside(
+    trees: Centres, crop: str, scene: Scene, valid: np.ndarray, stride: int, labelled: np.ndarray
+) -> Field | None:
     """None where the trees are plainly the crop.
 
     valid: of every `stride`-th pixel. labelled: the scouts' points, in the CRS of `scene`.
     """
-    if not len(trees):
+    if not len(trees) or crop == "row":
         return None
     has_tree, step_m = np.zeros(valid.shape, bool), stride * scene.grid.mean_pixel_size_m
     has_tree[(trees.rows // stride).astype(int), (trees.cols // stride).astype(int)] = True
     radius = np.median(trees.radii_m) / step_m
     radii = _steps_from(has_tree) / radius
     is_open = _wide_pieces(valid, radii, _LEAST_FIELD_M2 / step_m**2)
-    if not is_open.any():
-        return None
     is_field = valid & (_steps_from(is_open) <= (_CLEAR_RADII - _HIDDEN_RADII) * radius)
+    if are_dotted_about := not is_open.any():
+        # Such trees leave no wide piece, but much of the field is still far from any.
+        is_open = valid & (radii > max(_DOTTED_RADII, _WIDEST_PLANTING_M / step_m / radius))
+        is_field = valid & (radii > 1)
+        if is_open.sum() < _LEAST_FAR_SHARE * valid.sum():
+            return None
     to_world = scene.grid.transform @ Affine.scale(stride)
     share = float(np.average(is_field, weights=_steps_from(np.pad(~valid, 1, constant_values=True))[1:-1, 1:-1]))
 
@@ -80,16 +94,19 @@ def field_beside(trees: Centres, scene: Scene, valid: np.ndarray, stride: int, l
     is_flown = (rows >= 0) & (rows < valid.shape[0]) & (cols >= 0) & (cols < valid.shape[1])
     places = rows[is_flown].astype(int), cols[is_flown].astype(int)
     in_field, at_trees = is_open[places].sum(), (valid & ~is_field)[places].sum()
+    # A lone find may be a sick spot of the crop. The cells themselves show whether it is a tree.
+    is_field |= valid & small_pieces(~is_field, _LONE_TREES * np.pi * (_HIDDEN_RADII * radius) ** 2)
     if in_field >= max(_FEWEST_LABELS, at_trees):
         return Field(_outline(is_field, to_world), share, is_crop=True, is_sure=True, is_labelled=True)
-    if share < _SOME or at_trees >= _FEWEST_LABELS:
+    # An estate has replanted ground beside its palms, where none shows yet.
+    if share < (_BESIDE_PLANTATION if crop == "palm" else _SOME) or at_trees >= _FEWEST_LABELS:
         return None
 
     is_sown = shows_drill_lines(scene, is_open, stride)
     is_green = share > 0.5 and _leaf_share(scene, is_open, stride) > _LEAST_LEAF_SHARE
     are_scattered = (radii < _HIDDEN_RADII)[valid & (radii <= _CLEAR_RADII)].mean() < _LEAST_WOODED_SHARE
     needed = _BESIDE_ORCHARD if are_scattered else _share_needed(trees, scene.grid.mean_pixel_size_m)
-    if needed == _BESIDE_ORCHARD and not (is_sown or is_green):
+    if (needed == _BESIDE_ORCHARD and not (is_sown or is_green)) or (are_dotted_about and not is_sown):
         # An orchard or a parkland has rough ground around it.
         return None
     is_crop = (is_sown and share > needed) or (is_green and needed < _BESIDE_ORCHARD)

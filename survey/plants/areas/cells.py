@@ -10,6 +10,7 @@ import shapely
 from affine import Affine
 from scipy import ndimage
 
+from survey.core.bands import Bands
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, Grid, reproject, utm_crs
 from survey.core.shapes import moved_shapes, polygons_of
@@ -96,12 +97,18 @@ def cell_size_for(area_m2: float, pixel_m: float, given_m: float | None) -> floa
     return given_m
 
 
-def looks_ripe(cover: np.ndarray, is_yellow: np.ndarray) -> bool:
+def looks_ripe(cover: np.ndarray, spectra: np.ndarray, bands: Bands) -> bool:
     """Whether the leaves no longer show where the crop stands: there are hardly any, or few and many of them yellow."""
     is_leafy = cover >= LEAST_COVER
     if not len(cover) or is_leafy.mean() > _MOST_LEAFY_WHEN_RIPE:
         return False
-    return bool(is_leafy.mean() < _FEWEST_LEAFY or is_yellow[is_leafy].mean() > _YELLOW_WHEN_RIPE)
+    red, green, _ = spectra.T[list(bands.colour)]
+    return is_bare(cover) or bool((red > green)[is_leafy].mean() > _YELLOW_WHEN_RIPE)
+
+
+def is_bare(cover: np.ndarray) -> bool:
+    """Whether hardly any of these cells has a canopy."""
+    return bool((cover >= LEAST_COVER).mean() < _FEWEST_LEAFY)
 
 
 def with_dead_patches(places: np.ndarray, is_crop: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ _LEAST_ROW_STRENGTH, _LEAST_GREEN_SHARE = 0.25, 0.5
 _LEAST_GRASS_SHARE, _LEAST_ROUGHNESS_RATIO = 0.4, 1.35
 _CROWN_BLURS_M = (0.6, 2.5)
 # The darkest places among real trees reach 0.38 or more, and in field crops 0.24 at most.
-_DARKEST_SHARE, _CROWN_DARKNESS, _FAINTEST_PATTERN = 0.002, 0.3, 0.02
+_DARKEST_SHARE, CROWN_DARKNESS, _FAINTEST_PATTERN = 0.002, 0.3, 0.02
 _PATCH_M, _PATCH_COVER = 1.0, 0.6
 
 
@@ -64,7 +64,7 @@ class CanopySample:
     @property
     def has_crowns(self) -> bool:
         """Whether something as large as a tree's crown, or its shadow, is much darker than the ground around it."""
-        return bool(np.quantile(self._contrasts, _DARKEST_SHARE) < -_CROWN_DARKNESS)
+        return bool(np.quantile(self._contrasts, _DARKEST_SHARE) < -CROWN_DARKNESS)
 
     @property
     def is_blank(self) -> bool:
@@ -78,7 +78,6 @@ class CanopySample:
 
     @cached_property
     def _contrasts(self) -> np.ndarray:
-        """The logarithm of each place's brightness against that of the ground around it."""
         contrasts = [np.zeros(1)]
         for leaves in self.windows:
             shrink = min(self.pixel_m / 0.2, 1)
@@ -87,9 +86,7 @@ class CanopySample:
                 cv2.resize(plane.astype(np.float32), size, interpolation=cv2.INTER_AREA)
                 for plane in (leaves.brightness * leaves.valid, leaves.valid)
             )
-            blurs = np.multiply(_CROWN_BLURS_M, shrink / self.pixel_m)
-            fine, coarse = (_blurred(light, blur) / _blurred(weight, blur) for blur in blurs)
-            contrasts.append(np.log(fine / coarse)[weight > 0.5])
+            contrasts.append(crown_contrast(light, weight, self.pixel_m / shrink)[weight > 0.5])
         return np.concatenate(contrasts)
 
     @cached_property
@@ -112,8 +109,14 @@ class CanopySample:
         return Alleys(along, spacing_m, float(split))
 
 
+def crown_contrast(light: np.ndarray, weight: np.ndarray, pixel_m: float) -> np.ndarray:
+    """The logarithm of each place's brightness against that of the ground around it. `light` is already weighted."""
+    fine, coarse = (_blurred(light, blur_m / pixel_m) / _blurred(weight, blur_m / pixel_m) for blur_m in _CROWN_BLURS_M)
+    return np.log(fine / coarse)
+
+
 def _blurred(plane: np.ndarray, blur_pixels: float) -> np.ndarray:
-    return cv2.GaussianBlur(plane, (0, 0), blur_pixels) + 1e-3
+    return cv2.GaussianBlur(plane.astype(np.float32), (0, 0), blur_pixels) + 1e-3
 
 
 def _strongest_wave(leaves: Leaves, pixel_m: float) -> tuple[float, tuple[float, float], float]:
