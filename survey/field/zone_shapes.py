@@ -54,4 +54,5 @@ def _narrow_parts(zone: shapely.Geometry, width_m: float) -> shapely.Geometry:
 
 
 def _grown(shapes: np.ndarray | shapely.Geometry, by_m: float) -> shapely.Geometry:
-    return shapely.buffer(shapes, by_m, join_style="mitre", mitre_limit=2)
+    # Mitred corners can cross each other.
+    return repaired(shapely.buffer(shapes, by_m, join_style="mitre", mitre_limit=2))
