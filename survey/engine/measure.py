@@ -65,7 +65,7 @@ def measure(
     field = None
     if unit == "cell":
         if labelled.may_choose_crop and flight.boundary is None:
-            field = _field_found_again(flight, sample, settings, runner, scratch / "trees", labelled.points)
+            field = _field_found_again(flight, sample, settings, runner, scratch / "trees", labelled.points())
         return measure_cells(flight, sample, settings, runner, scratch, notes, labelled, field)
     [plan] = runner.here("plan", [lambda: plan_plants(flight.scene, flight.surface, settings)])
     [reason] = runner.here("plan", [lambda: None if unit else why_cells(plan, sample)])
@@ -113,7 +113,9 @@ def _measure_plants(
         return _AmongTrees("the trees stand outside the boundary")
     field = None
     if labelled.may_choose_crop and settings.unit is None and flight.boundary is None:
-        field = field_beside(centres, plan.crop, working, overview.valid, overview.stride, labelled.points)
+        # Older labels may lie where sick trees have since been cleared.
+        points = labelled.points(only_today=True)
+        field = field_beside(centres, plan.crop, working, overview.valid, overview.stride, points)
     if field is not None and field.is_labelled:
         return _AmongTrees("the labels lie in the open field, and not at the trees", field)
     if field is not None and field.is_crop and is_unasked:

@@ -24,24 +24,23 @@ class LabelledGround:
 
     @classmethod
     def of(cls, sources: FieldSources, grid: Grid, may_choose_crop: bool) -> "LabelledGround":
-        edits = [layer for state in sources.states for layer in state.edited.values()]
-        new = [layer for layer in (sources.scouting, sources.by_eye, *edits) if layer is not None]
-        layers = [layer.assign(is_today=True) for layer in new]
+        layers = [layer.assign(is_today=True) for layer in (sources.scouting, sources.by_eye) if layer is not None]
         for state in sources.states:
-            rows = state.labels
-            # What has been taken out of this flight's file since its last run must not count.
-            if state is sources.replaced and state is not sources.previous:
+            rows, is_own = state.labels, state is sources.replaced and state is not sources.previous
+            if is_own:
+                # What has been taken out of this flight's file since its last run must not count.
                 rows = rows[(rows["kind"] != Kind.FILE) | (rows["given_in"] != state.flight.key)]
             places = gpd.GeoSeries.from_xy(rows["lon"], rows["lat"], crs=LONLAT).where(rows["lon"].notna())
-            is_today = state is not sources.previous and rows["flight"] == state.flight.key
-            layers.append(gpd.GeoDataFrame(rows[["label", "given_id"]].assign(is_today=is_today), geometry=places))
+            stored = gpd.GeoDataFrame(rows[["label", "given_id"]], geometry=places)
+            layers.append(stored.assign(is_today=is_own & (rows["flight"] == state.flight.key)))
+            layers += [layer.assign(is_today=is_own) for layer in state.edited.values()]
         none = gpd.GeoDataFrame({"label": [], "given_id": [], "is_today": np.empty(0, bool)}, geometry=[], crs=LONLAT)
         labels = pd.concat([layer[none.columns] for layer in layers if len(layer)] or [none], ignore_index=True)
         return cls(labels[~labels["label"].isin(["", *NO_PLANT, *UNSURE])].to_crs(grid.crs), may_choose_crop)
 
-    @property
-    def points(self) -> np.ndarray:
-        return shapely.centroid(self.labels.geometry.dropna().to_numpy())
+    def points(self, only_today: bool = False) -> np.ndarray:
+        shapes = self.labels.geometry[self.labels["is_today"]] if only_today else self.labels.geometry
+        return shapely.centroid(shapes.dropna().to_numpy())
 
     @property
     def has_today(self) -> bool:

@@ -96,8 +96,11 @@ def field_beside(
     in_field, at_trees = is_open[places].sum(), (valid & ~is_field)[places].sum()
     # A lone find may be a sick spot of the crop. The cells themselves show whether it is a tree.
     is_field |= valid & small_pieces(~is_field, _LONE_TREES * np.pi * (_HIDDEN_RADII * radius) ** 2)
-    if in_field >= max(_FEWEST_LABELS, at_trees):
+    if in_field >= max(_FEWEST_LABELS, at_trees, are_dotted_about * _LEAST_FAR_SHARE * is_flown.sum()):
         return Field(_outline(is_field, to_world), share, is_crop=True, is_sure=True, is_labelled=True)
+    # A town's trees are dotted about too, and its streets look like sown rows.
+    if are_dotted_about:
+        return None
     # An estate has replanted ground beside its palms, where none shows yet.
     if share < (_BESIDE_PLANTATION if crop == "palm" else _SOME) or at_trees >= _FEWEST_LABELS:
         return None
@@ -106,7 +109,7 @@ def field_beside(
     is_green = share > 0.5 and _leaf_share(scene, is_open, stride) > _LEAST_LEAF_SHARE
     are_scattered = (radii < _HIDDEN_RADII)[valid & (radii <= _CLEAR_RADII)].mean() < _LEAST_WOODED_SHARE
     needed = _BESIDE_ORCHARD if are_scattered else _share_needed(trees, scene.grid.mean_pixel_size_m)
-    if (needed == _BESIDE_ORCHARD and not (is_sown or is_green)) or (are_dotted_about and not is_sown):
+    if needed == _BESIDE_ORCHARD and not (is_sown or is_green):
         # An orchard or a parkland has rough ground around it.
         return None
     is_crop = (is_sown and share > needed) or (is_green and needed < _BESIDE_ORCHARD)

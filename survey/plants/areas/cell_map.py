@@ -51,7 +51,7 @@ class CellMap:
         picture = np.ascontiguousarray(self.painted(is_chosen).T)
         place = Affine.translation(*self.places.min(axis=0) - 1)
         shapes = rasterio.features.shapes(picture.view(np.uint8), picture, transform=place)
-        outline = shapely.union_all([shapely.geometry.shape(shape) for shape, _ in shapes])
+        outline = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in shapes])
         # Corners that touch would cross in another CRS.
         return outline.buffer(_HAIR, join_style="mitre")
 
