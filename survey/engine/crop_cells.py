@@ -6,10 +6,11 @@ import numpy as np
 
 from survey.core.notes import Notes
 from survey.engine.area_tiles import PARTS_ACROSS, MeasuredAreas
+from survey.plants.areas.cell_looks import CellLooks
 from survey.plants.areas.cell_map import CellMap
 from survey.plants.areas.cells import LEAST_COVER, is_bare, looks_ripe, with_dead_patches
 from survey.plants.areas.first_look import CanopySample
-from survey.plants.areas.other_ground import CellLooks, KnownCells, OtherGround, find_other_ground
+from survey.plants.areas.other_ground import KnownCells, OtherGround, find_other_ground
 
 _RIPE = (
     "Few leaves are green or yellow. A dry crop can look like bare soil, so all the field is mapped, and its cover "
@@ -28,7 +29,7 @@ _DOUBTFUL = (
     "they are not treated. If they are the crop, label some of them or draw a boundary."
 )
 # As a share of the deepest cell's distance from the edge of the flight, and of the cells that are as deep.
-_MIDDLE, _MOST_CANOPY_IN_BARE_MIDDLE = 0.5, 0.1
+_MIDDLE, _MOST_CANOPY_IN_BARE_MIDDLE = 0.5, 0.25
 
 
 @dataclass(frozen=True, eq=False)

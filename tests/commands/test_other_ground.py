@@ -96,6 +96,17 @@ def test_a_label_keeps_its_ground_on_later_flights_until_it_is_withdrawn(tmp_pat
     assert not again.plants.intersects(strip).any()
 
 
+@pytest.mark.parametrize("kind", ["beds", "orchard"])
+def test_a_dark_crop_on_pale_soil_is_not_taken_for_trees(tmp_path, kind):
+    if kind == "beds":
+        crop = shapely.union_all([shapely.box(7e5 + east, 0, 7e5 + east + 1.4, 3e5) for east in range(0, 90, 3)])
+    else:
+        crop = shapely.multipoints(np.mgrid[7e5 : 7e5 + 90 : 7, 3e5 - 90 : 3e5 : 7].reshape(2, -1).T).buffer(2)
+    crop &= FIELD.buffer(-8)
+    path = flight(tmp_path / "field.tif", (EVERYWHERE, (220, 200, 180), 0.03), (crop, (40, 75, 35), 0.2))
+    assert share(survey.run(path, tmp_path / "out", unit="cell").plants.union_all(), crop) > 0.95
+
+
 def test_bare_soil_has_no_suspects_and_gets_no_treatment_from_the_last_crop(tmp_path):
     crop = flight(tmp_path / "crop.tif", (EVERYWHERE, GREEN, 0.15), (SICK, YELLOW, 0.15))
     first = survey.run(crop, tmp_path / "first", unit="cell", labels=labels(*SCOUTED))

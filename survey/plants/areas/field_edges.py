@@ -35,19 +35,22 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class _Edge:
-    """In cells. The normal points away from the crop."""
+    """In cells. The normal points away from the crop, and `point` is on its rim."""
 
     normal: np.ndarray
     offset: float
+    point: np.ndarray
     length: float
 
 
 def pieces_beyond_edges(cells: CellMap, is_like_crop: np.ndarray, is_tree: np.ndarray) -> list[Piece]:
     """The edges' lines cut the flight into pieces. These are those that hold next to no crop, and are not inside it."""
     codes, lengths = np.zeros(len(cells.places), int), np.zeros(len(cells.places))
-    is_clear = cells.depths > 1.5
+    is_clear, (islands, _) = cells.depths > 1.5, ndimage.label(cells.is_flown)
     for number, edge in enumerate(_straight_edges(cells, is_like_crop, cells.painted(~is_tree))):
-        beyond = cells.steps @ edge.normal - edge.offset
+        # Ground that was flown apart was flown for its own sake.
+        is_joined = cells.read(islands) == islands[*edge.point]
+        beyond = np.where(is_joined, cells.steps @ edge.normal - edge.offset, -np.inf)
         codes |= (beyond > 0) << number
         lengths = np.maximum(lengths, edge.length * (beyond > 0))
         is_clear &= np.abs(beyond) > 1
@@ -72,7 +75,7 @@ def _straight_edges(cells: CellMap, is_like_crop: np.ndarray, is_seen: np.ndarra
         middle = points[run].mean(axis=0)
         normal = np.linalg.svd(points[run] - middle, full_matrices=False)[2][1]
         normal *= np.sign(normal @ _NORMALS[best])
-        edges.append(_Edge(normal, float(middle @ normal), length))
+        edges.append(_Edge(normal, float(middle @ normal), points[run[0]].astype(int), length))
         is_left = (np.abs((points - middle) @ normal) > 2 * _STRAY) | (outward @ normal < 0)
         points, outward = points[is_left], outward[is_left]
     return edges

@@ -2,24 +2,16 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import shapely
 from scipy import ndimage
 
-from survey.core.bands import Bands
+from survey.plants.areas.cell_looks import CellLooks, compare_with_crop
 from survey.plants.areas.cell_map import CellMap
 from survey.plants.areas.cells import is_bare
 from survey.plants.areas.field_edges import Piece, pieces_beyond_edges
-from survey.plants.areas.leaves import near_infrared
-from survey.plants.areas.tree_cells import find_tree_cells, stand_everywhere
+from survey.plants.areas.tree_cells import find_tree_cells
 
-# Differences between logarithms. Within these, two cells look alike.
-_ALIKE_IN_GRAIN, _ALIKE_IN_RELIEF, _ALIKE_IN_COLOUR, _ALIKE_IN_INFRARED = 0.25, 0.4, 0.04, 0.15
-_GRAIN, _RELIEF = 0, 1
-# In those units.
-_OTHER_TEXTURE, _ROUGH, _LEEWAYS = 1.5, 1.5, (1.4, 2.2)
-_CANDIDATES, _VOTERS = 100, 2_000
 _FEWEST_CELLS = 200
 # A piece with fewer cells that may be crop is a bare headland, and they are the crop's own rim.
 _LEAST_SHOWN = 0.1
@@ -27,20 +19,6 @@ _LEAST_SHOWN = 0.1
 _LEAST_SCOUTED = 0.1
 # With more than this left out, the flight shows more than the field.
 _SHOWS_SURROUNDINGS = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class CellLooks:
-    """brightness, is_leafy: (cells, parts north, parts east). A part that was not flown has no brightness.
-    grain: the usual step in brightness from a pixel to the next.
-    """
-
-    spectra: np.ndarray
-    bands: Bands
-    brightness: np.ndarray
-    is_leafy: np.ndarray
-    grain: np.ndarray
-    has_canopy: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,26 +49,18 @@ def find_other_ground(cells: CellMap, looks: CellLooks, known: KnownCells) -> Ot
     is_labelled = known.is_labelled
     if (~known.is_wood).sum() < _FEWEST_CELLS:
         return OtherGround.of_woods(known)
-    measures = _measures(looks)
-    side = 3 if cells.size_m >= 2 else 5
-    smooth = np.column_stack([cells.read(cv2.medianBlur(cells.spread(values), side)) for values in measures.T])
     is_scouted = _scouted(cells, is_labelled)
     may_be_crop = ~known.is_wood & (looks.has_canopy | is_bare(looks.has_canopy[~known.is_wood]))
-    usual, leeway = _crop_look(smooth, is_scouted if is_scouted.any() else cells.depths * may_be_crop)
-    is_alike = (np.abs(smooth - usual) < leeway).all(axis=1)
-    other_texture = np.abs(smooth - usual)[:, [_GRAIN, _RELIEF]].max(axis=1)
-    is_rough = (measures[:, _RELIEF] > usual[_RELIEF] + _ROUGH) | (other_texture > _OTHER_TEXTURE)
-    is_tree = find_tree_cells(cells, looks.brightness, looks.is_leafy, is_rough)
-    if known.may_be_orchard and stand_everywhere(cells, is_tree):
-        is_tree = np.zeros_like(is_tree)
+    likeness = compare_with_crop(cells, looks, is_scouted if is_scouted.any() else cells.depths * may_be_crop)
+    is_alike = likeness.is_alike
+    is_tree = find_tree_cells(cells, looks, is_alike, likeness.is_rough, known.may_be_orchard)
     is_tree |= known.is_wood & ~is_scouted
 
     # Where the crop itself shows no canopy, bare ground is mapped with it.
     is_mapped = looks.has_canopy | is_bare(looks.has_canopy[is_alike])
-    pieces = [
-        piece for piece in pieces_beyond_edges(cells, is_alike, is_tree) if not is_labelled[piece.clear_rows].any()
-    ]
-    is_beyond, is_doubtful = _judge_pieces(cells, pieces, other_texture, is_mapped)
+    pieces = pieces_beyond_edges(cells, is_alike, is_tree)
+    pieces = [piece for piece in pieces if not is_labelled[piece.clear_rows].any()]
+    is_beyond, is_doubtful = _judge_pieces(cells, pieces, likeness.has_other_texture, is_mapped)
     is_left_out = (is_tree | is_beyond) & ~is_labelled
     # A short or hidden edge is not found. So where the flight shows more than the field, what looks odd may be either.
     if is_left_out.mean() > _SHOWS_SURROUNDINGS:
@@ -108,7 +78,7 @@ def _scouted(cells: CellMap, is_labelled: np.ndarray) -> np.ndarray:
 
 
 def _judge_pieces(
-    cells: CellMap, pieces: list[Piece], other_texture: np.ndarray, is_mapped: np.ndarray
+    cells: CellMap, pieces: list[Piece], has_other_texture: np.ndarray, is_mapped: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cells that are plainly no crop, and those that differ only in colour."""
     is_beyond, is_doubtful = np.zeros((2, len(is_mapped)), bool)
@@ -118,7 +88,7 @@ def _judge_pieces(
         shown = piece.clear_rows[is_mapped[piece.clear_rows]]
         if len(shown) <= _LEAST_SHOWN * len(piece.rows):
             continue
-        if np.median(other_texture[shown]) > _OTHER_TEXTURE:
+        if has_other_texture[shown].mean() > 0.5:
             is_beyond[piece.rows] = True
         else:
             is_doubtful[piece.rows] = piece.is_past_long_edge
@@ -130,27 +100,3 @@ def _judge_pieces(
 def _from_the_rim(cells: CellMap, is_odd: np.ndarray) -> np.ndarray:
     at_rim = cells.painted(is_odd & (cells.depths < 1.5))
     return cells.read(ndimage.binary_propagation(at_rim, mask=cells.painted(is_odd)))
-
-
-def _measures(looks: CellLooks) -> np.ndarray:
-    """(cells, measures) that dimmer light does not move, each in units of what is still alike."""
-    parts = np.ma.masked_equal(looks.brightness.reshape(len(looks.grain), -1), 0).astype(np.float32)
-    light, relief = parts.mean(axis=1).filled(1), parts.std(axis=1).filled(0)
-    red, green, blue = np.log(looks.spectra[:, list(looks.bands.colour)].clip(1e-3)).T
-    # Steps of less than one level are the rounding of the picture.
-    measures = [np.log((looks.grain + 1) / light) / _ALIKE_IN_GRAIN, np.log((relief + 1) / light) / _ALIKE_IN_RELIEF]
-    # Reflectance has twice the contrast of a picture's tone curve.
-    alike = _ALIKE_IN_COLOUR * (2 if looks.bands.is_reflectance else 1)
-    measures += [(red - green) / alike, (blue - green) / alike]
-    if (nir := near_infrared(looks.bands)) is not None:
-        measures.append((np.log(looks.spectra[:, nir].clip(1e-3)) - green) / _ALIKE_IN_INFRARED)
-    return np.nan_to_num(np.column_stack(measures)).astype(np.float32)
-
-
-def _crop_look(measures: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The commonest look, and how far the crop strays from it in each measure."""
-    voters = measures[np.random.default_rng(0).choice(len(measures), _VOTERS, p=weights / weights.sum())]
-    distances = np.abs(voters[:_CANDIDATES, None] - voters).max(axis=2)
-    near = voters[distances[np.argmax((distances < 1).sum(axis=1))] < 2]
-    usual = np.median(near, axis=0)
-    return usual, np.clip(4.5 * np.median(np.abs(near - usual), axis=0), *_LEEWAYS)

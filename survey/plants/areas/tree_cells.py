@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from survey.plants.areas.cell_looks import CellLooks
 from survey.plants.areas.cell_map import CellMap, small_pieces
 from survey.plants.areas.first_look import CROWN_DARKNESS, crown_contrast
 
@@ -10,24 +11,38 @@ from survey.plants.areas.first_look import CROWN_DARKNESS, crown_contrast
 _CROWN_M = 3.0
 _LARGEST_CROWN_M2 = 150
 _NEAR_M, _MOST_NEAR = 6.0, 0.6
+# Beside pale soil a crop looks dark too, but it is no darker than it is elsewhere.
+_DARKER_THAN_CROP = 0.8
 
 
-def find_tree_cells(cells: CellMap, brightness: np.ndarray, is_leafy: np.ndarray, is_rough: np.ndarray) -> np.ndarray:
-    """brightness, is_leafy: (cells, parts north, parts east). is_rough: whether a cell's texture is not the crop's."""
-    across = brightness.shape[1]
-    east, north = cells.is_flown.shape
-    light = cells.painted(brightness).transpose(0, 3, 1, 2).reshape(east * across, north * across)
-    contrast = crown_contrast(light, light > 0, cells.size_m / across)
-    contrast = cells.read(contrast.reshape(east, across, north, across).transpose(0, 2, 3, 1))
+def find_tree_cells(
+    cells: CellMap, looks: CellLooks, is_like_crop: np.ndarray, is_rough: np.ndarray, may_be_orchard: bool
+) -> np.ndarray:
+    """`is_rough` where a cell's texture is not the crop's."""
     # Dark soil where the crop has died is no tree.
-    has_shade = cells.painted(((contrast < -CROWN_DARKNESS) & is_leafy).any(axis=(1, 2)))
-    may_be_crown = cells.painted(is_rough & (is_leafy.mean(axis=(1, 2)) > 0.5))
-    is_tree = ndimage.binary_dilation(has_shade, np.ones((3, 3)), int(np.ceil(_CROWN_M / cells.size_m)), may_be_crown)
+    is_shade = (_contrasts(cells, looks.brightness) < -CROWN_DARKNESS) & looks.is_leafy
+    if not is_shade.any() or (may_be_orchard and _lies_everywhere(cells, is_shade, looks.has_canopy)):
+        return np.zeros_like(is_rough)
+    if (is_crop_leaf := looks.is_leafy & is_like_crop[:, None, None]).any():
+        is_shade &= looks.brightness < _DARKER_THAN_CROP * np.median(looks.brightness[is_crop_leaf])
+    may_be_crown = cells.painted(is_rough & (looks.is_leafy.mean(axis=(1, 2)) > 0.5))
+    reach = int(np.ceil(_CROWN_M / cells.size_m))
+    is_tree = ndimage.binary_dilation(cells.painted(is_shade).any(axis=(2, 3)), np.ones((3, 3)), reach, may_be_crown)
     is_enclosed = ndimage.binary_fill_holes(is_tree) & ~is_tree
     return cells.read(is_tree | small_pieces(is_enclosed, _LARGEST_CROWN_M2 / cells.size_m**2))
 
 
-def stand_everywhere(cells: CellMap, is_tree: np.ndarray) -> bool:
-    """Then they are an orchard, or the crop's own rows and shadows."""
-    is_near = cells.read(ndimage.distance_transform_edt(~cells.painted(is_tree))) * cells.size_m < _NEAR_M
-    return bool(np.average(is_near, weights=cells.depths) > _MOST_NEAR)
+def _contrasts(cells: CellMap, brightness: np.ndarray) -> np.ndarray:
+    """For each part of each cell."""
+    across = brightness.shape[1]
+    east, north = cells.is_flown.shape
+    light = cells.painted(brightness).transpose(0, 3, 1, 2).reshape(east * across, north * across)
+    contrast = crown_contrast(light, light > 0, cells.size_m / across)
+    return cells.read(contrast.reshape(east, across, north, across).transpose(0, 2, 3, 1))
+
+
+def _lies_everywhere(cells: CellMap, is_shade: np.ndarray, has_canopy: np.ndarray) -> bool:
+    """Then it is an orchard's, or that of the crop's own rows."""
+    steps = cells.read(ndimage.distance_transform_edt(~cells.painted(is_shade).any(axis=(2, 3))))
+    weights = cells.depths * has_canopy
+    return bool(weights[steps * cells.size_m < _NEAR_M].sum() > _MOST_NEAR * weights.sum())
