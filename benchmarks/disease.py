@@ -46,6 +46,7 @@ CHANGES = {
     "From the one to the other across the block": lambda image: (
         image * (1 + WARM * np.linspace(-1, 1, image.shape[1], dtype=np.float32)[:, None])
     ),
+    "The one or the other in 30 parts, with sharp seams": lambda image: image * patchwork(image.shape[:2]),
     "Haze: 0.8 times, plus 40": lambda image: 0.8 * image.astype(np.float32) + 40,
     "That haze over the west half": lambda image: np.where(
         np.arange(image.shape[1])[:, None] < image.shape[1] / 2, 0.8 * image.astype(np.float32) + 40, image
@@ -170,6 +171,15 @@ def sheet(data):
         for row, surveys in (("  expected sick", maps), ("  without the random stops", without_random)):
             print_counts(row, list(map(expected_sick, surveys)))
             print_limits(surveys)
+
+
+def patchwork(shape):
+    """Gains of white balance and exposure, as if each part of the mosaic came from a photo of its own."""
+    random, parts = np.random.default_rng(0), 30
+    middles = random.uniform(0, shape, (parts, 2))
+    gains = (1 + random.choice([-1, 1], (parts, 1)) * WARM) * random.uniform(0.9, 1.1, (parts, 1))
+    part = KDTree(middles).query(np.dstack(np.mgrid[: shape[0] : 4, : shape[1] : 4]))[1]
+    return cv2.resize(gains.astype(np.float32)[part], shape[::-1], interpolation=cv2.INTER_NEAREST)
 
 
 def changed_block(data, name, change, folder):
