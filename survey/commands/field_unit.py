@@ -6,6 +6,7 @@ from survey.core.settings import Settings
 from survey.field.identity.ids import PLANT_ID
 from survey.field.inheritance import FieldSources
 from survey.field.labels.labelled_ground import LabelledGround
+from survey.field.store import FieldState
 from survey.plants.areas.cells import LEAST_COVER, size_in_name
 from survey.plants.areas.choose import asks_for_plants
 from survey.scene.open import Flight
@@ -37,6 +38,8 @@ def as_labelled(settings: Settings, flight: Flight, sources: FieldSources) -> Se
         return settings
     if sources.corrections is not None:
         return settings.model_copy(update={"unit": "plant"})
+    if not asks_for_plants(settings) and (size_m := _labelled_cell_size_m(sources.replaced)):
+        return settings.model_copy(update={"unit": "cell", "cell_size_m": size_m})
     if labels is None or labels.empty:
         return settings
     unit, ids = labels["unit"].iloc[0], labels["given_id"]
@@ -48,6 +51,13 @@ def as_labelled(settings: Settings, flight: Flight, sources: FieldSources) -> Se
     if unit == "plant" and settings.previous is None and ids.str.fullmatch(PLANT_ID.pattern).any():
         return settings.model_copy(update={"unit": unit})
     return settings
+
+
+def _labelled_cell_size_m(own: FieldState | None) -> float | None:
+    """A walking list or a layer that was filled in names the cells of the output that it came from."""
+    if own is None or not len(own.plants) or not (len(own.labels) or own.edited):
+        return None
+    return size_in_name(own.plants["plant_id"].iloc[0])
 
 
 def labelled_ground(asked: Settings, flight: Flight, sources: FieldSources) -> LabelledGround:

@@ -25,8 +25,8 @@ _BARE_MIDDLE = (
     "label some of it. If the crop is in the middle, label it there or draw a boundary around it."
 )
 _DOUBTFUL = (
-    "{:.0%} of the cells lie at the side of the flight and look unlike the crop. They may be grass or another crop, so "
-    "they are not treated. If they are the crop, label some of them or draw a boundary."
+    "{:.0%} of the cells lie at the side of the flight and look unlike the crop. They may be sick crop, but also grass "
+    "or another crop, so they are not treated. If they are the crop, label some of them or draw a boundary."
 )
 # As a share of the deepest cell's distance from the edge of the flight, and of the cells that are as deep.
 _MIDDLE, _MOST_CANOPY_IN_BARE_MIDDLE = 0.5, 0.25
@@ -65,7 +65,7 @@ def find_crop_cells(
     living_cover = measured.cover - measured.dry_cover
     is_ripe = looks_ripe(living_cover[is_field], measured.spectra[is_field], sample.scene.bands)
     if not is_ripe or (not is_leafy.any() and sample.is_blank):
-        is_crop &= with_dead_patches(cells.places, is_leafy & is_field)
+        is_crop &= with_dead_patches(cells, is_leafy & is_field)
     elif is_bare(measured.cover[is_field]) and not has_labels_today:
         notes.alert(_BARE, bars="treatment")
     else:

@@ -76,7 +76,8 @@ def measure_cells(
         known = None
         if flight.boundary is None:
             is_wood = np.zeros(len(shapes), bool) if field is None else ~field.holds(shapes)
-            known = KnownCells(labelled.of_cells(table["plant_id"], shapes), is_wood, may_be_orchard=field is None)
+            was_crop = table["plant_id"].isin(labelled.earlier_cells).to_numpy()
+            known = KnownCells(labelled.of_cells(table["plant_id"], shapes), was_crop, is_wood, field is None)
         crop = find_crop_cells(cells, measured, sample, known, labelled.has_today, notes)
         kept = crop.is_crop
         table["in_view"] = np.minimum(area_m2(shapes, grid) / size_m**2, 1)

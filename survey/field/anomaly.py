@@ -35,6 +35,8 @@ UNJUDGED = "not judged: its reflectance is zero or less"
 IN_FLOWER = "white or pink: it may be in flower"
 # No harmless cause may excuse more than this, or a patch that is stunted and yellow would pass as merely small.
 _MOST_EXPLAINED = 0.15
+# Its place among the harmless causes, and how far it moves a sign for each step that it dims the light.
+_CLOUD, _MOST_TINT_OF_CLOUD = 2, 0.3
 _FIT_PLANTS = 20_000
 _FULL_BLOOM_SHARE = 0.9
 # No leaf reflects less red or green than this. Ratios to less would make every other plant look sick.
@@ -80,7 +82,9 @@ def judge_plants(table: pd.DataFrame, spectra: np.ndarray, bands: Bands, crop: s
     return {"condition": names, "anomaly": scores, "anomaly_reason": reasons}
 
 
-def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
+def score_anomaly(
+    table: pd.DataFrame, spectra: np.ndarray, bands: Bands, are_areas: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Each plant's strongest sign, in robust standard deviations from 0 up, and that sign in words.
 
     table: x_m, y_m, diameter_m, block, the crown's traits and the main index by zone. spectra: (plants, bands).
@@ -95,8 +99,9 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
     size = _filled(np.log(table["diameter_m"].to_numpy(float).clip(min=1e-6)))
     size -= np.median(size)
     daylight = healthy_level(regions["green"][:, None], xy_m, everyone)[:, 0]
-    # Size, marked smallness and cloud. Only dimming counts as cloud, since a yellow patch is bright.
-    nuisances = [size.clip(-0.3, 0.3), (size + 0.2).clip(-1, 0), (daylight - np.median(daylight)).clip(max=0.1)]
+    # Size, marked smallness and cloud. Among plants only dimming counts as cloud, since a yellow patch is bright.
+    light = (daylight - np.median(daylight)).clip(max=np.inf if are_areas else 0.1)
+    nuisances = [size.clip(-0.3, 0.3), (size + 0.2).clip(-1, 0), light]
     # Some of the ground always shows through a crown.
     nuisances.append(_filled(_column(table, "ground_greenness", 0.0)))
     # Few pixels, a neighbour's shadow, or part of a crown give a less certain colour.
@@ -107,7 +112,7 @@ def score_anomaly(table: pd.DataFrame, spectra: np.ndarray, bands: Bands) -> tup
     for column, (sign, values) in enumerate(signs.items()):
         # Chlorophyll moves every ratio to the visible bands, so it is taken out of the near infrared's.
         hues = [regions["red"] - regions["green"], regions["blue"] - regions["green"]] if sign == _LOW_INFRARED else []
-        unexplained[:, column] = _residuals(_filled(values), [*nuisances, *hues])
+        unexplained[:, column] = _residuals(_filled(values), [*nuisances, *hues], are_areas)
     levels = healthy_level(unexplained, xy_m, everyone)
     # Each plot is a block of its own.
     wider = "the trial" if blocks.max() + 1 == count else "its block"
@@ -182,7 +187,7 @@ def _log_regions(spectra: np.ndarray, bands: Bands) -> dict[str, np.ndarray]:
     return {name: _filled(np.log(spectra[:, part].mean(1, float).clip(min=1e-3))) for name, part in regions.items()}
 
 
-def _residuals(values: np.ndarray, causes: list[np.ndarray]) -> np.ndarray:
+def _residuals(values: np.ndarray, causes: list[np.ndarray], are_areas: bool) -> np.ndarray:
     """What the causes don't explain, by a fit that gives no weight to the plants far on the sick side."""
     if len(values) < LEAST_BLOCK:
         return values
@@ -200,6 +205,9 @@ def _residuals(values: np.ndarray, causes: list[np.ndarray]) -> np.ndarray:
         # Least absolute errors first, which needs no good start; then Tukey's weights, which drop the outliers.
         weights = typical * (1 / np.hypot(1, scaled) if turn < 8 else (1 - (scaled / 3.5) ** 2).clip(min=0) ** 2)
         slopes = np.linalg.solve(design.T * weights @ design + ridge, design.T @ (weights * target))
+    if are_areas:
+        # A patch holds so many cells that its colour would pass for that of more light, however little more.
+        slopes[1 + _CLOUD] = np.clip(slopes[1 + _CLOUD], -_MOST_TINT_OF_CLOUD, _MOST_TINT_OF_CLOUD)
     return values - sum(
         (slope * cause).clip(-_MOST_EXPLAINED, _MOST_EXPLAINED)
         for slope, cause in zip(slopes[1:], centred, strict=True)

@@ -19,12 +19,13 @@ def with_area_anomaly(units: Units) -> Units:
     scores, reasons = np.zeros(len(units)), repeated(_LEAFLESS, len(units))
     is_judged = np.ones(len(units), bool)
     if (is_doubtful := units.may_be_other_crop) is not None and is_doubtful.any():
-        of_all = score_anomaly(traits, units.spectra, units.bands)
+        of_all = score_anomaly(traits, units.spectra, units.bands, are_areas=True)
         hold_down(*of_all, is_doubtful, "another crop")
         scores[is_doubtful], reasons[is_doubtful] = (values[is_doubtful] for values in of_all)
         is_judged = ~is_doubtful
     # The signs are those of leaves. Beside straw and soil, the last healthy ones would all look yellow.
     if looks_ripe(cover, units.spectra, units.bands):
         is_judged &= cover >= LEAST_COVER
-    scores[is_judged], reasons[is_judged] = score_anomaly(traits[is_judged], units.spectra[is_judged], units.bands)
+    judged = traits[is_judged], units.spectra[is_judged], units.bands
+    scores[is_judged], reasons[is_judged] = score_anomaly(*judged, are_areas=True)
     return replace(units, table=units.table.assign(anomaly=scores, anomaly_reason=reasons))

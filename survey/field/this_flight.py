@@ -44,6 +44,8 @@ class ThisFlight:
         traits = pd.DataFrame(units.table[["lon", "lat", "area_m2", "block"]])
         traits["greenness"] = units.table[main_index(units.bands)].astype(float)
         traits["brightness"] = np.log(np.maximum(units.spectra.mean(axis=1), 1e-6))
+        if units.may_be_other_crop is not None:
+            traits["is_crop"] = (~units.may_be_other_crop).astype(np.float32)
         return traits
 
     @cached_property

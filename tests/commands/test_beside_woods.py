@@ -100,3 +100,11 @@ def test_labels_in_the_field_are_no_bad_gps_and_cost_the_trees_none(stands, tmp_
     assert survey.run(path, tmp_path / "chosen", labels=labels_at(at_trees)).record["unit"] == "plant"
     mixed = survey.run(path, tmp_path / "mixed", crop="tree", labels=labels_at([*at_trees, *in_the_field(40)]))
     assert "GPS" not in mixed.summary() and mixed.record["counts"]["labels_used"] > len(at_trees) / 2
+
+
+def test_a_filled_walking_list_keeps_the_cells_that_it_names(stands, tmp_path):
+    path = flight(tmp_path, stands["wood"], 0.42, GREEN, is_sown=False)
+    first = survey.run(path, tmp_path / "out", unit="cell")
+    pd.read_csv(first.out / "to_scout.csv").assign(label="healthy").to_csv(first.out / "to_scout.csv", index=False)
+    second = survey.run(path, tmp_path / "out")
+    assert second.record["unit"] == "cell" and second.record["counts"]["labels_used"] == 60

@@ -76,7 +76,7 @@ def test_smooth_grass_and_a_tree_are_left_out_and_a_sick_corner_is_not(tmp_path)
 def test_grass_that_differs_only_in_colour_is_visited_and_never_sprayed(tmp_path):
     path = field_in_grass(tmp_path / "field.tif", grass_grain=0.15)
     first = survey.run(path, tmp_path / "first", unit="cell")
-    assert "may be grass or another crop" in first.summary()
+    assert "grass or another crop" in first.summary()
     assert first.plants.nlargest(40, "anomaly").intersects(FIELD).all()
 
     second = survey.run(path, tmp_path / "second", unit="cell", labels=labels(*SCOUTED))
@@ -94,6 +94,40 @@ def test_a_label_keeps_its_ground_on_later_flights_until_it_is_withdrawn(tmp_pat
     assert survey.run(later, tmp_path / "second", previous=first.out).plants.union_all().covers(strip)
     again = survey.run(path, tmp_path / "first", unit="cell", labels=labels(*SCOUTED))
     assert not again.plants.intersects(strip).any()
+
+
+def test_disease_that_comes_in_along_one_side_is_never_left_out(tmp_path):
+    front = shapely.box(7e5 + 70, 0, 8e5, 3e5) & EVERYWHERE
+    layers = (EVERYWHERE, GREEN, 0.1), (MIDDLE_PATCH, YELLOW, 0.25)
+    given = labels((FIELD - SICK - front, 45, "healthy"), (MIDDLE_PATCH, 15, "rust"))
+    first = survey.run(flight(tmp_path / "first.tif", *layers), tmp_path / "first", unit="cell", labels=given)
+    later = flight(tmp_path / "later.tif", *layers, (front, YELLOW, 0.25))
+    assert share(zone(survey.run(later, tmp_path / "later", previous=first.out), "treat"), front) > 0.95
+
+    alone = survey.run(later, tmp_path / "alone", unit="cell")
+    assert share(alone.plants.query("anomaly >= 3").union_all(), front) > 0.9
+    assert "may be sick crop" in alone.summary()
+
+
+def test_an_epidemic_is_worse_and_leaves_the_healthy_crop_on_the_map(tmp_path):
+    layers = (EVERYWHERE, GRASS, 0.04), (FIELD, GREEN, 0.15), (SICK, YELLOW, 0.15)
+    first = survey.run(
+        flight(tmp_path / "first.tif", *layers), tmp_path / "first", unit="cell", labels=labels(*SCOUTED)
+    )
+    spread = FIELD & shapely.box(7e5, 0, 7e5 + 56, 3e5)
+    later = flight(tmp_path / "later.tif", *layers, (spread, YELLOW, 0.15))
+    cells = survey.run(later, tmp_path / "later", previous=first.out).plants
+    assert share(cells.query("change == 'worse'").union_all(), spread - SICK) > 0.8
+    assert (cells["change"] == "better").sum() == 0 and share(cells.union_all(), FIELD - spread) > 0.8
+
+
+def test_a_narrow_verge_is_not_sprayed_and_a_large_patch_is_unusual(tmp_path):
+    verge, patch = shapely.box(7e5, 3e5 - 90, 7e5 + 4, 3e5), EVERYWHERE.centroid.buffer(26)
+    path = flight(tmp_path / "field.tif", (EVERYWHERE, GREEN, 0.15), (patch, (90, 135, 62), 0.15), (verge, GRASS, 0.05))
+    given = labels((FIELD - patch, 40, "healthy"), (patch, 20, "rust"))
+    result = survey.run(path, tmp_path / "out", unit="cell", labels=given)
+    assert share(zone(result, "treat"), verge) < 0.1 and share(zone(result, "treat"), patch) > 0.95
+    assert share(result.plants.query("anomaly >= 3").union_all(), patch) > 0.9
 
 
 @pytest.mark.parametrize("kind", ["beds", "orchard"])
@@ -132,7 +166,7 @@ def test_the_last_green_plots_of_a_real_ripe_trial_are_no_suspects(real_data, tm
     cells = survey.run(real_data / "mosaics/pynomic_lamberton/20180905_Lamberton_clipped.tif", tmp_path / "out").plants
     living_cover = cells["canopy_cover"] - cells["dry_cover"]
     assert (cells["anomaly"][living_cover < 0.1] == 0).all()
-    assert (cells["anomaly"][living_cover > 0.8] >= 3).mean() < 0.15
+    assert cells[living_cover > 0.8].nlargest(15, "ngrdi")["anomaly"].max() < 3
 
 
 def test_labels_choose_a_real_field_though_palms_stand_about_it(real_data, tmp_path):

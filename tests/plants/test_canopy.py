@@ -9,6 +9,7 @@ from survey.core.grid import Window
 from survey.core.notes import Notes
 from survey.core.settings import Settings
 from survey.plants.areas.canopy import find_canopy, find_rows_in_grass
+from survey.plants.areas.cell_map import CellMap
 from survey.plants.areas.cells import with_dead_patches
 from survey.plants.areas.choose import why_cells
 from survey.plants.areas.dry_leaves import DryLeaves
@@ -151,6 +152,6 @@ def test_dead_patches_stay_on_the_map_and_tracks_do_not():
     east, north = np.mgrid[:60, :60].reshape(2, -1)
     is_patch = (np.hypot(east - 15, north - 20) < 6) | (np.hypot(east - 59, north - 30) < 7)
     is_track = (np.abs(east - 35) < 2) | (north < 4)
-    kept = with_dead_patches(np.column_stack([east, north]) + 700_000, ~is_patch & ~is_track)
+    kept = with_dead_patches(CellMap(np.column_stack([east, north]) + 700_000, 1), ~is_patch & ~is_track)
     assert kept[is_patch].mean() > 0.97
     assert not kept[is_track].any()

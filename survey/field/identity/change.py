@@ -12,6 +12,7 @@ MIN_GREENNESS_CHANGE = 0.025
 MIN_LOG_AREA_CHANGE = 0.5
 MIN_PROBABILITY_CHANGE = 0.4
 _SEVERITY_ERRORS = 3.0
+_MANY_WORSE, _FEWEST_STILL_WELL = 0.25, 0.1
 
 
 def judge_looks(greenness: np.ndarray, area_m2: np.ndarray, is_cut_by_edge: np.ndarray) -> np.ndarray:
@@ -27,7 +28,11 @@ def judge_looks(greenness: np.ndarray, area_m2: np.ndarray, is_cut_by_edge: np.n
 
 def with_probability(change: np.ndarray, before: np.ndarray, now: np.ndarray) -> np.ndarray:
     """The change of looks, with what one model's probabilities add. Any sign of worse outweighs one of better."""
-    return _with_trend(change, _probability_trend(before, now))
+    trend = _probability_trend(before, now)
+    if (trend > 0).sum() > _MANY_WORSE * len(trend):
+        # Beside so many that have sickened, those that stayed as they were only look greener.
+        change = np.where(change == BETTER, SAME, change)
+    return _with_trend(change, trend)
 
 
 def with_severity(change: np.ndarray, before: np.ndarray, now: np.ndarray, rmse: float) -> np.ndarray:
@@ -73,7 +78,10 @@ def _greenness_trend(before: np.ndarray, now: np.ndarray) -> np.ndarray:
 def _probability_trend(before: np.ndarray, now: np.ndarray) -> np.ndarray:
     """-1, 0 or 1, for a change that remains once the drift of the whole field's log odds is taken out."""
     odds_before, odds_now = logit(np.clip([before, now], 1e-4, 1 - 1e-4))
-    changes = np.stack([now, expit(odds_now - _median(odds_now - odds_before))]) - before
+    # In an epidemic, the usual change is the disease itself.
+    drifts, is_well = odds_now - odds_before, now < 0.2
+    drift = _median(drifts[is_well] if is_well.sum() > _FEWEST_STILL_WELL * len(now) else drifts)
+    changes = np.stack([now, expit(odds_now - drift)]) - before
     return (changes.min(axis=0) > MIN_PROBABILITY_CHANGE).astype(int) - (changes.max(axis=0) < -MIN_PROBABILITY_CHANGE)
 
 

@@ -1,4 +1,4 @@
-"""Where the field's labels lie, before there are units to give them to. They show which ground is the crop."""
+"""Which ground the field's labels and its last flight show to be crop, before this flight has any units."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,18 @@ from survey.core.grid import LONLAT, Grid
 from survey.core.label_words import NO_PLANT, UNSURE
 from survey.field.inheritance import FieldSources
 from survey.field.labels.table import Kind
+from survey.field.store import FieldState
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledGround:
     """labels: `given_id`, `is_today`, and a geometry in the flight's CRS or none.
+    earlier_cells: the ids of those that were plainly crop on the flight before.
     may_choose_crop: the user's own settings leave it open whether trees or a field are to be mapped.
     """
 
     labels: gpd.GeoDataFrame
+    earlier_cells: pd.Series
     may_choose_crop: bool
 
     @classmethod
@@ -36,7 +39,8 @@ class LabelledGround:
             layers += [layer.assign(is_today=is_own) for layer in state.edited.values()]
         none = gpd.GeoDataFrame({"label": [], "given_id": [], "is_today": np.empty(0, bool)}, geometry=[], crs=LONLAT)
         labels = pd.concat([layer[none.columns] for layer in layers if len(layer)] or [none], ignore_index=True)
-        return cls(labels[~labels["label"].isin(["", *NO_PLANT, *UNSURE])].to_crs(grid.crs), may_choose_crop)
+        labels = labels[~labels["label"].isin(["", *NO_PLANT, *UNSURE])].to_crs(grid.crs)
+        return cls(labels, _crop_cells_of(sources.previous), may_choose_crop)
 
     def points(self, only_today: bool = False) -> np.ndarray:
         shapes = self.labels.geometry[self.labels["is_today"]] if only_today else self.labels.geometry
@@ -52,3 +56,9 @@ class LabelledGround:
         if len(self.labels):
             is_labelled[shapely.STRtree(shapes).query(self.labels.geometry.make_valid(), "intersects")[1]] = True
         return is_labelled
+
+
+def _crop_cells_of(state: FieldState | None) -> pd.Series:
+    if state is None or "is_crop" not in state.plants:
+        return pd.Series(dtype=str)
+    return state.present_plants.query("is_crop == 1")["plant_id"]

@@ -11,7 +11,7 @@ from survey.plants.areas.leaves import near_infrared
 
 # Differences between logarithms. Within these, two cells look alike.
 _ALIKE_IN_GRAIN, _ALIKE_IN_RELIEF, _ALIKE_IN_COLOUR, _ALIKE_IN_INFRARED = 0.25, 0.4, 0.04, 0.15
-_GRAIN, _RELIEF = 0, 1
+_GRAIN, _RELIEF, _REDNESS = 0, 1, 2
 # In those units.
 _OTHER_TEXTURE, _LEEWAYS = 1.5, (1.4, 2.2)
 _CANDIDATES, _VOTERS = 100, 2_000
@@ -33,11 +33,15 @@ class CellLooks:
 
 @dataclass(frozen=True, eq=False)
 class Likeness:
-    """For each cell, with those next to it. `is_rough` also holds where only the cell itself is so."""
+    """For each cell, with those next to it. `is_rough` also holds where only the cell itself is so.
+
+    may_be_sick: it is less green and no smoother, as a mottled or thinned crop is.
+    """
 
     is_alike: np.ndarray
     has_other_texture: np.ndarray
     is_rough: np.ndarray
+    may_be_sick: np.ndarray
 
 
 def compare_with_crop(cells: CellMap, looks: CellLooks, weights: np.ndarray) -> Likeness:
@@ -49,7 +53,9 @@ def compare_with_crop(cells: CellMap, looks: CellLooks, weights: np.ndarray) -> 
     departures = np.abs(smooth - usual)
     has_other_texture = departures[:, [_GRAIN, _RELIEF]].max(axis=1) > _OTHER_TEXTURE
     is_rough = has_other_texture | (measures[:, _RELIEF] > usual[_RELIEF] + _OTHER_TEXTURE)
-    return Likeness((departures < leeway).all(axis=1), has_other_texture, is_rough)
+    is_smoother = (usual - smooth)[:, [_GRAIN, _RELIEF]].max(axis=1) > _OTHER_TEXTURE
+    may_be_sick = (smooth[:, _REDNESS] > usual[_REDNESS] + 1) & ~is_smoother
+    return Likeness((departures < leeway).all(axis=1), has_other_texture, is_rough, may_be_sick)
 
 
 def _measures(looks: CellLooks) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 import rasterio.features
 import shapely
@@ -45,6 +46,13 @@ class CellMap:
 
     def read(self, picture: np.ndarray) -> np.ndarray:
         return picture[*self.steps.T]
+
+    def within_hull(self, is_chosen: np.ndarray) -> np.ndarray:
+        """The cells in the convex outline of these."""
+        picture = np.zeros(self.is_flown.shape, np.uint8)
+        if is_chosen.any():
+            cv2.fillConvexPoly(picture, cv2.convexHull(self.steps[is_chosen, ::-1].astype(np.int32, order="C")), 1)
+        return self.read(picture).view(bool)
 
     def outline(self, is_chosen: np.ndarray) -> shapely.Geometry:
         """Of these cells, on the lattice."""

@@ -14,6 +14,7 @@ from survey.core.bands import Bands
 from survey.core.errors import InputError
 from survey.core.grid import LONLAT, Grid, reproject, utm_crs
 from survey.core.shapes import moved_shapes, polygons_of
+from survey.plants.areas.cell_map import CellMap
 
 _SIZES_M = (0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
 # Small fields get finer cells than a sprayer needs, while that costs little.
@@ -111,17 +112,14 @@ def is_bare(cover: np.ndarray) -> bool:
     return bool((cover >= LEAST_COVER).mean() < _FEWEST_LEAFY)
 
 
-def with_dead_patches(places: np.ndarray, is_crop: np.ndarray) -> np.ndarray:
+def with_dead_patches(cells: CellMap, is_crop: np.ndarray) -> np.ndarray:
     """The crop's cells, and bare patches in it, where it may have died. Tracks and alleys are long, and stay out."""
     if not is_crop.any():
         return is_crop
-    steps = (places - places.min(axis=0)).astype(np.int32)
-    hull, bare = np.zeros((2, *(steps.max(axis=0) + 1)), np.uint8)
-    cv2.fillConvexPoly(hull, cv2.convexHull(np.ascontiguousarray(steps[is_crop, ::-1])), 1)
-    bare[*steps[~is_crop].T] = 1
-    patches = ndimage.binary_opening(bare & hull, np.ones((2, 2)))
+    bare = cells.painted(~is_crop & cells.within_hull(is_crop))
+    patches = ndimage.binary_opening(bare, np.ones((2, 2)))
     _, labels, sizes, _ = cv2.connectedComponentsWithStats(patches.view(np.uint8), connectivity=4)
     _, _, width, height, area = sizes.T.astype(float)
     is_patch = (area <= _LARGEST_PATCH * is_crop.sum()) & (area >= _LEAST_ROUNDNESS * (width**2 + height**2))
-    with_rims = ndimage.binary_dilation(patches & is_patch[labels], iterations=2, mask=bare & hull)
-    return is_crop | with_rims[*steps.T]
+    with_rims = ndimage.binary_dilation(patches & is_patch[labels], iterations=2, mask=bare)
+    return is_crop | cells.read(with_rims)

@@ -18,7 +18,7 @@ _STRAY, _LONGEST_BREAK = 0.9, 6
 _ANGLES = np.radians(np.arange(0, 360, 1.5))
 _NORMALS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _LEAST_FACING = np.cos(np.radians(35))
-_MOST_CROP_BEYOND = 0.2
+_MOST_CROP_BEYOND, _AMID = 0.2, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +26,13 @@ class Piece:
     """Of the flight, beyond an edge of the crop. `rows` are its cells, and `clear_rows` those that touch no edge.
 
     is_past_long_edge: the edge is longer than chance makes the straight part of a patch.
+    has_crop_on_both_sides: as a strip between two tramlines has.
     """
 
     rows: np.ndarray
     clear_rows: np.ndarray
     is_past_long_edge: bool
+    has_crop_on_both_sides: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,8 @@ def pieces_beyond_edges(cells: CellMap, is_like_crop: np.ndarray, is_tree: np.nd
     is_other &= ~cells.read(ndimage.binary_fill_holes(cells.painted(~is_other)))
     is_long = lengths >= max(_LONG_M / cells.size_m, _LONG_SHARE * np.sqrt(len(codes)))
     pieces = (np.flatnonzero(is_other & (codes == code)) for code in np.unique(codes[is_other]))
-    return [Piece(rows, rows[is_clear[rows]], bool(is_long[rows[0]])) for rows in pieces]
+    is_amid = cells.within_hull(is_like_crop & ~is_other)
+    return [Piece(rows, rows[is_clear[rows]], is_long[rows[0]], is_amid[rows].mean() > _AMID) for rows in pieces]
 
 
 def _straight_edges(cells: CellMap, is_like_crop: np.ndarray, is_seen: np.ndarray) -> list[_Edge]:
