@@ -112,7 +112,12 @@ def score_anomaly(
     for column, (sign, values) in enumerate(signs.items()):
         # Chlorophyll moves every ratio to the visible bands, so it is taken out of the near infrared's.
         hues = [regions["red"] - regions["green"], regions["blue"] - regions["green"]] if sign == _LOW_INFRARED else []
-        unexplained[:, column] = _residuals(_filled(values), [*nuisances, *hues], are_areas)
+        if are_areas:
+            # Cloud tints the hues too, so it is taken out of them first.
+            values, *hues = (_residuals(_filled(each), nuisances, _MOST_TINT_OF_CLOUD) for each in (values, *hues))
+            unexplained[:, column] = _residuals(values, hues) if hues else values
+        else:
+            unexplained[:, column] = _residuals(_filled(values), [*nuisances, *hues])
     levels = healthy_level(unexplained, xy_m, everyone)
     # Each plot is a block of its own.
     wider = "the trial" if blocks.max() + 1 == count else "its block"
@@ -187,7 +192,7 @@ def _log_regions(spectra: np.ndarray, bands: Bands) -> dict[str, np.ndarray]:
     return {name: _filled(np.log(spectra[:, part].mean(1, float).clip(min=1e-3))) for name, part in regions.items()}
 
 
-def _residuals(values: np.ndarray, causes: list[np.ndarray], are_areas: bool) -> np.ndarray:
+def _residuals(values: np.ndarray, causes: list[np.ndarray], most_tint_of_cloud: float | None = None) -> np.ndarray:
     """What the causes don't explain, by a fit that gives no weight to the plants far on the sick side."""
     if len(values) < LEAST_BLOCK:
         return values
@@ -205,9 +210,9 @@ def _residuals(values: np.ndarray, causes: list[np.ndarray], are_areas: bool) ->
         # Least absolute errors first, which needs no good start; then Tukey's weights, which drop the outliers.
         weights = typical * (1 / np.hypot(1, scaled) if turn < 8 else (1 - (scaled / 3.5) ** 2).clip(min=0) ** 2)
         slopes = np.linalg.solve(design.T * weights @ design + ridge, design.T @ (weights * target))
-    if are_areas:
+    if most_tint_of_cloud is not None:
         # A patch holds so many cells that its colour would pass for that of more light, however little more.
-        slopes[1 + _CLOUD] = np.clip(slopes[1 + _CLOUD], -_MOST_TINT_OF_CLOUD, _MOST_TINT_OF_CLOUD)
+        slopes[1 + _CLOUD] = np.clip(slopes[1 + _CLOUD], -most_tint_of_cloud, most_tint_of_cloud)
     return values - sum(
         (slope * cause).clip(-_MOST_EXPLAINED, _MOST_EXPLAINED)
         for slope, cause in zip(slopes[1:], centred, strict=True)
