@@ -30,7 +30,7 @@ from survey.scene.mosaic.open import open_mosaic
 from survey.scene.mosaic.reader import MosaicScene
 from survey.scene.mosaic.regrid import cover
 from survey.scene.raw.open import open_raw
-from survey.scene.surface import height_unit, open_surface
+from survey.scene.surface import height_unit, open_surface, stated_height_unit
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -167,7 +167,7 @@ def _open_surface(
     if cover(surface.grid, scene.grid).intersection(scene.grid.window).is_empty:
         notes.warn(f"Did not use the surface model {paths[0].name}: it lies off the imagery.")
         return None
-    if sample and (reason := why_not_heights(surface, sample)):
+    if sample and (reason := why_not_heights(surface, sample, bool(stated_height_unit(surface.images[0])))):
         notes.alert(f"{paths[0].name} does not hold heights, and was not used: {reason}.")
         return None
     unit = height_unit(surface.images[0])

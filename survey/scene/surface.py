@@ -52,13 +52,21 @@ def height_unit(image: Image) -> str:
 
     GDAL gives the unit of a vertical CRS as the band's.
     """
+    return stated_height_unit(image) or _unit_in(words(CRS.from_user_input(image.crs).linear_units)) or "metres"
+
+
+def stated_height_unit(image: Image) -> str | None:
+    """By the file itself or its name."""
     stated = words(stated_unit(image.fields, image.bands[image.value_bands[0]].unit))
     named = [word for word in words(image.path.stem) if not word.isdigit()]
-    for said in (stated, named[-1:], words(CRS.from_user_input(image.crs).linear_units)):
-        for unit, (spellings, _) in _UNITS.items():
-            if any(re.fullmatch(spellings, word) for word in said):
-                return "US survey feet" if unit == "feet" and "us" in said else unit
-    return "metres"
+    return _unit_in(stated) or _unit_in(named[-1:])
+
+
+def _unit_in(said: Sequence[str]) -> str | None:
+    for unit, (spellings, _) in _UNITS.items():
+        if any(re.fullmatch(spellings, word) for word in said):
+            return "US survey feet" if unit == "feet" and "us" in said else unit
+    return None
 
 
 def read_heights_m(surface: Scene, grid: Grid, window: Window) -> np.ndarray:

@@ -1,11 +1,11 @@
-"""Files that are named like a surface model and hold something else: distances, shading, depths, centimetres."""
+"""Files that are named like a surface model and hold something else: an index, distances, shading, depths."""
 
-from itertools import islice
+from itertools import combinations, islice
 
 import numpy as np
 
 from survey.scene.base import Scene
-from survey.scene.checks.pixel_sample import BLOCK, LEAST_VALID_SHARE, SIDE, PixelSample, spread_windows
+from survey.scene.checks.pixel_sample import BLOCK, LEAST_VALID_SHARE, SIDE, PixelSample, block_means, spread_windows
 from survey.scene.surface import read_heights_m
 
 WINDOWS = 6
@@ -15,9 +15,16 @@ STEEPEST_GROUND, STEEPEST_CANOPY = 1.0, 6.0
 # Slopes are taken over at least this distance, which is more than a leaf.
 STEP_M = 0.4
 LEAST_PIT_M = 0.5
+# Rank correlations with a band or a ratio of two. Plants are both tall and green, so true heights reach the second.
+_COPIED, _FOLLOWS = 0.97, 0.6
+# An index lies between -1 and 1, and leaves raise it by at least this much.
+_INDEX_RISE = 0.12
+# Where the lowest twentieth of a model of heights above the ground lies.
+_BARE_GROUND_M = -0.06, 0.015
+_LEAST_BLOCKS, _MOST_BLOCKS = 200, 3000
 
 
-def why_not_heights(surface: Scene, sample: PixelSample) -> str | None:
+def why_not_heights(surface: Scene, sample: PixelSample, states_unit: bool) -> str | None:
     """None for a surface that may be heights in metres."""
     patches = (surface.read(window) for window in spread_windows(surface.grid.window))
     chosen = list(islice((patch for patch in patches if patch.valid.mean() >= LEAST_VALID_SHARE), WINDOWS))
@@ -36,6 +43,9 @@ def why_not_heights(surface: Scene, sample: PixelSample) -> str | None:
     rises = _rises(planes, step)
     if rises.size and np.median(rises) > STEEPEST_CANOPY * step * pixel_m:
         return "it is steeper everywhere than any ground or canopy"
+    is_within_one = max(np.abs(values).max() for values in known) <= 1
+    if not states_unit and (reason := _why_an_index(surface, sample, is_within_one)):
+        return reason
     return "the plants in it are pits, so it holds depths" if _has_pits(surface, sample) else None
 
 
@@ -55,6 +65,35 @@ def _is_distance(rises: np.ndarray, pixel_m: float) -> bool:
     if rising.size <= 0.02 * rises.size:
         return False
     return any((np.abs(rising / unit - 1) < 0.1).mean() > 0.6 for unit in (1, pixel_m))
+
+
+def _why_an_index(surface: Scene, sample: PixelSample, is_within_one: bool) -> str | None:
+    """A low crop's heights above the ground are within one too, but its bare ground lies at zero."""
+    means = [np.empty((len(sample.roles) + 1, 0))]
+    for window, planes, patch in list(zip(sample.windows, sample.planes, sample.patches, strict=True))[::3]:
+        heights_m = read_heights_m(surface, sample.scene.grid, window)
+        means.append(block_means([np.nan_to_num(heights_m), *planes.values()], patch.valid & np.isfinite(heights_m)))
+    blocks = np.hstack(means)
+    heights_m, *bands = blocks[:, :: blocks.shape[1] // _MOST_BLOCKS + 1]
+    if len(heights_m) < _LEAST_BLOCKS or not bands:
+        return None
+    bare, leafy = np.quantile(heights_m, (0.05, 0.95))
+    if _BARE_GROUND_M[0] < bare < _BARE_GROUND_M[1]:
+        return None
+    ratios = [one / other.clip(min=1e-3) for one, other in combinations(bands, 2)]
+    likeness = np.abs(_ranks(np.array([*bands, *ratios])) @ _ranks(heights_m)).max()
+    if likeness >= _COPIED:
+        return "it follows the imagery's colours exactly, so it is an index map or a band"
+    if is_within_one and likeness >= _FOLLOWS and leafy - bare >= _INDEX_RISE:
+        return "it follows the colours and lies between -1 and 1, like NDVI. If it holds metres, name it dsm_m.tif"
+    return None
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, scaled so that the product of two is their rank correlation. Ties share the first rank."""
+    ranks = np.apply_along_axis(lambda row: np.searchsorted(np.sort(row), row), -1, values).astype(float)
+    ranks -= ranks.mean(axis=-1, keepdims=True)
+    return ranks / (np.linalg.norm(ranks, axis=-1, keepdims=True) + 1e-9)
 
 
 def _has_pits(surface: Scene, sample: PixelSample) -> bool:
