@@ -52,7 +52,10 @@ def mosaic_scale(
     if scale := choose_scale(scales, typical, notes):
         if not has_panels:
             _check_brightness(image, values, scale, notes)
-        return scale, "gains" if scale is by_gains and image.has_radiance_gains else "stated"
+        if scale is by_gains and image.has_radiance_gains:
+            return scale, "gains"
+        # A gain alone does not say what it gives.
+        return scale, "guessed" if scale is by_gains and image.stage != "reflectance" else "stated"
     if image.is_picture or (has_panels and by_gains.has_gain):
         return by_gains, "brightness"
 
