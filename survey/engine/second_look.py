@@ -11,13 +11,19 @@ from survey.core.notes import Notes
 from survey.core.units import Units
 from survey.engine.crops import TilePixels
 from survey.field.anomaly import NOTABLE, UNUSUAL, score_anomaly
-from survey.field.totals.hot_spots import find_hot_spots
-from survey.scene.checks.band_offsets import discord
+from survey.field.totals.hot_spots import HotSpot, find_hot_spots
 from survey.scene.checks.check import check_patches
 from survey.scene.checks.dark_level import LEAST_PLACES, NEARBY, uneven_dark_levels
-from survey.scene.checks.leaf_colour import colour_doubt, has_dry_leaves, has_green_leaves, shows_leaves
+from survey.scene.checks.leaf_colour import (
+    colour_doubt,
+    has_dry_leaves,
+    has_green_leaves,
+    has_tinted_specks,
+    shows_leaves,
+)
 from survey.scene.checks.negative import check_dark_patches
-from survey.scene.checks.pixel_sample import SIDE, window_around
+from survey.scene.checks.patch_offsets import centred_window, discords
+from survey.scene.checks.pixel_sample import window_around
 from survey.scene.open import Flight
 
 # Hot spots that are looked at: some in any flight, and more in a large one.
@@ -36,7 +42,9 @@ def look_again(flight: Flight, pixels: TilePixels, notes: Notes) -> str | None:
     if flight.sample is None or flight.fault:
         return None
     if not len(units):
-        if flight.basis.is_colour and not shows_leaves(flight.sample, may_be_dry=True):
+        if flight.basis.is_colour and (
+            not shows_leaves(flight.sample, may_be_dry=True) or has_tinted_specks(_picture(pixels), may_be_blue=True)
+        ):
             notes.alert(colour_doubt(flight.basis.stored_nm))
         return None
     if flight.basis.is_colour:
@@ -47,7 +55,15 @@ def look_again(flight: Flight, pixels: TilePixels, notes: Notes) -> str | None:
     if not notes.bars_judging and (units.bands.is_reflectance or flight.sample.has("nir")):
         _check_dark_level(pixels, places, around, notes)
     if not notes.bars_judging:
-        check_patches(flight.sample, _hot_spot_windows(units), _discordant_windows(units, places, around), notes)
+        spots = _hot_spots(units)
+        patches = _most_discordant(units, places, around)
+        # One lens takes all of a colour picture.
+        patches += [] if flight.basis.is_colour else [_middle_of(units, spot) for spot in spots[:_FEWEST_SPOTS]]
+        crowded = _windows_on(units, np.array([spot.middle for spot in spots], int))
+        windows = [
+            [centred_window(*at) for at in _pixels_of(units, plants, units.grid).T.tolist()] for plants in patches
+        ]
+        check_patches(flight.sample, crowded, windows, units.plant_size_m, notes)
     return notes.fault
 
 
@@ -63,10 +79,12 @@ def _check_colour(flight: Flight, pixels: TilePixels, notes: Notes) -> None:
 
 def _check_dark_level(pixels: TilePixels, places: np.ndarray, around: np.ndarray, notes: Notes) -> None:
     units, xy_m = pixels.units, pixels.units.xy_m
+    # What was measured inside the crowns cannot be mended, and would keep a false suspect suspect.
+    table = units.table.filter(["x_m", "y_m", "diameter_m", "block", "ground_greenness", "in_view"])
     for found in uneven_dark_levels(units.spectra[places], units.bands, around, pixels.job.working.bands, xy_m[places]):
         shift, shares = found.shift, found.shares[KDTree(xy_m[places]).query(xy_m)[1]]
         mended = units.spectra - np.outer(shares.astype(np.float32), shift.astype(np.float32))
-        before, after = (score_anomaly(units.table, spectra, units.bands)[0] for spectra in (units.spectra, mended))
+        before, after = (score_anomaly(table, spectra, units.bands)[0] for spectra in (units.spectra, mended))
         is_changed = ((before >= UNUSUAL) != (after >= UNUSUAL)) & (abs(before - after) > UNUSUAL - NOTABLE)
         if is_changed.sum() < max(_LEAST_CHANGED, _LEAST_CHANGED_SHARE * (shares > 0.5).sum()):
             continue
@@ -106,28 +124,34 @@ def _surroundings(pixels: TilePixels) -> tuple[np.ndarray, np.ndarray]:
     return places[is_seen], np.moveaxis(around, 0, -1)
 
 
-def _hot_spot_windows(units: Units) -> list[Window]:
-    """On the middle of each of the largest."""
+def _hot_spots(units: Units) -> list[HotSpot]:
     grid, is_suspect = units.grid, units.table["anomaly"].to_numpy() >= UNUSUAL
     most = max(_FEWEST_SPOTS, grid.height * grid.width // _PIXELS_A_SPOT)
-    return _windows_on(units, np.array([spot.middle for spot in find_hot_spots(units.xy_m, is_suspect, most)], int))
+    return find_hot_spots(units.xy_m, is_suspect, most)
 
 
-def _discordant_windows(units: Units, places: np.ndarray, around: np.ndarray) -> list[Window]:
-    """On the suspect around which the bands have the least in common, and on its neighbours. The worst come first."""
+def _middle_of(units: Units, spot: HotSpot) -> np.ndarray:
+    """Some of its suspects, from the middle outwards."""
+    from_middle_m = np.linalg.norm(units.xy_m[spot.members] - units.xy_m[spot.middle], axis=1)
+    return spot.members[np.argsort(from_middle_m, kind="stable")[:NEARBY]]
+
+
+def _most_discordant(units: Units, places: np.ndarray, around: np.ndarray) -> list[np.ndarray]:
+    """By each measure, the suspect around which the bands have the least in common, and its neighbours."""
     suspects = np.flatnonzero(units.table["anomaly"].to_numpy()[places] >= UNUSUAL)
     if len(places) < LEAST_PLACES or len(suspects) < _LEAST_CHANGED:
         return []
-    xy_m, discords = units.xy_m[places], discord(around)
+    xy_m, patches = units.xy_m[places], []
     nearby = KDTree(xy_m).query(xy_m[suspects], NEARBY)[1]
-    worst = nearby[np.median(discords[nearby], axis=1).argmax()]
-    side = np.clip(2 * units.plant_size_m / units.grid.mean_pixel_size_m, SIDE / 2, SIDE)
-    return _windows_on(units, places[worst[np.argsort(-discords[worst])]], int(side))
+    for discord in discords(around):
+        worst = nearby[np.median(discord[nearby], axis=1).argmax()]
+        patches.append(places[worst[np.argsort(-discord[worst])]])
+    return patches
 
 
-def _windows_on(units: Units, plants: np.ndarray, side: int = SIDE) -> list[Window]:
+def _windows_on(units: Units, plants: np.ndarray) -> list[Window]:
     middles = _pixels_of(units, plants, units.grid).T.tolist()
-    return [window_around(row, col, units.grid.window, side) for row, col in middles]
+    return [window_around(row, col, units.grid.window) for row, col in middles]
 
 
 def _pixels_of(units: Units, plants: np.ndarray, grid: Grid) -> np.ndarray:

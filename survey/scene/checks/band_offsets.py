@@ -90,23 +90,6 @@ def register_bands(sample: PixelSample, notes: Notes) -> Scene:
     return scene
 
 
-def lies_apart(sample: PixelSample) -> bool:
-    """Whether a band is clearly off in any window."""
-    matches = _matches(sample.patches, _reference(sample))
-    return any(match.is_clear and np.hypot(*match.offset) >= NOTABLE_PIXELS for each in matches for match in each)
-
-
-def discord(around: np.ndarray) -> np.ndarray:
-    """For (places, pixels, bands), how little the bands have in common at each place. It only says where to look."""
-    centred = around - around.mean(axis=1, keepdims=True)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + np.float32(1e-9)
-    return np.linalg.det(centred.transpose(0, 2, 1) @ centred)
-
-
-def check_register(sample: PixelSample, notes: Notes) -> None:
-    _check_evenness(sample, _matches(sample.patches, _reference(sample)), notes)
-
-
 def _reference(sample: PixelSample) -> int:
     """Green shares the most edges with both the other colours and the near infrared."""
     return list(sample.roles).index("green") if sample.has("green") else 0
@@ -232,16 +215,20 @@ def _check_evenness(sample: PixelSample, matches: list[list[Match]], notes: Note
     # The offset that a quarter of the windows reach. One alone may be misled.
     worst = [each[-max(len(each) // 4, 2)] if len(each) > 2 else 0.0 for each in lengths]
     pixels = max(worst, default=0.0)
-    if pixels < NOTABLE_PIXELS:
-        return
-    band = list(sample.roles.values())[worst.index(pixels)]
+    if pixels >= NOTABLE_PIXELS:
+        alert_uneven_offset(sample, worst.index(pixels), pixels, HARMFUL_M, notes)
+
+
+def alert_uneven_offset(sample: PixelSample, place: int, pixels: float, harmful_m: float, notes: Notes) -> None:
+    """`place` is the band's among the sample's."""
+    band = list(sample.roles.values())[place]
     length_m = pixels * sample.scene.grid.mean_pixel_size_m
     text = (
         "The bands are out of register by amounts that differ across the flight, and so cannot be moved back: "
         f"{sample.scene.bands.wavelengths_nm[band]:g} nm lies {pixels:.0f} pixels ({length_m:.2g} m) or more off in "
         "parts of it. Align the bands in the program that made the mosaic, and export it again."
     )
-    notes.alert(text, bars="judging" if pixels >= HARMFUL_PIXELS or length_m >= HARMFUL_M else "treatment")
+    notes.alert(text, bars="judging" if pixels >= HARMFUL_PIXELS or length_m >= harmful_m else "treatment")
 
 
 def _describe(scene: RegisteredScene) -> str:

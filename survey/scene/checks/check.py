@@ -6,15 +6,19 @@ from survey.core.grid import Window
 from survey.core.notes import Notes
 from survey.flight.camera_filter import filter_in_name
 from survey.scene.base import Basis, OpenedImagery
-from survey.scene.checks.band_offsets import check_register, lies_apart, register_bands
+from survey.scene.checks.band_offsets import register_bands
 from survey.scene.checks.colour_ramp import refuse_colour_ramp
 from survey.scene.checks.false_colour import BY_FILTER, camera_by_leaves, refuse_camera
 from survey.scene.checks.highlights import check_highlights
 from survey.scene.checks.leaf_colour import shows_leaves
 from survey.scene.checks.misnamed_bands import refuse_misnamed_bands
 from survey.scene.checks.negative import lift_negatives
+from survey.scene.checks.patch_offsets import check_register, lies_apart
 from survey.scene.checks.pixel_sample import PixelSample
 from survey.scene.checks.sunlight import check_daylight
+
+# The rest of a patch is read only if these show an offset.
+_FIRST_WINDOWS = 3
 
 
 def checked_sample(opened: OpenedImagery, source: str, notes: Notes) -> PixelSample:
@@ -49,13 +53,19 @@ def may_hold_infrared(opened: OpenedImagery) -> bool:
     return bool(opened.basis.camera_filter) or is_tinted or not shows_leaves(sample, may_be_dry=True)
 
 
-def check_patches(sample: PixelSample, crowded: list[Window], discordant: list[Window], notes: Notes) -> None:
-    """Look for clipping where suspects crowd, and for bands that lie apart where they have the least in common."""
+def check_patches(
+    sample: PixelSample, crowded: list[Window], patches: list[list[Window]], plant_size_m: float, notes: Notes
+) -> None:
+    """Look for clipping where suspects crowd, and for bands that lie apart in `patches`, likeliest windows first."""
     attempt = Notes()
     if crowded:
         check_highlights(sample.joined(sample.at(crowded)), attempt)
-    if not attempt.bars_judging and lies_apart(sample.at(discordant[:2])):
-        check_register(sample.at(discordant), attempt)
+    for windows in patches:
+        own = Notes()
+        if not attempt.bars_judging and lies_apart(sample.at(windows[:_FIRST_WINDOWS])):
+            check_register(sample.at(windows), plant_size_m, own)
+        if own.bars_judging or not attempt.bars_treatment:
+            attempt.include(own)
     # A lesser fault of the whole flight has been named already.
     if attempt.bars_judging or (attempt.bars_treatment and not notes.bars_treatment):
         notes.include(attempt)

@@ -4,8 +4,9 @@ It adds the same to leaves, shade and bare ground. Disease changes only the leav
 cloud each by its own brightness.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import combinations, product
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -32,6 +33,12 @@ _MOST_UNEXPLAINED_IF_BLACK = 0.25
 # Shares of the furthest level: from the first a place is odd, and up to the second it is usual.
 _ODD, _USUAL = 0.6, 0.3
 _MOST_BETWEEN_PER_ODD = 4
+# A faint shift shows only among this many places.
+_WIDER = 21
+# A zero point must move by this many spreads of the usual places, with at most this many between for each odd one.
+_LEAST_ZERO_SPREADS, _MOST_BETWEEN_ZEROS = 2.0, 3
+# The leaves and the shade must each have moved by between these shares of that.
+_BORNE_OUT = 0.65, 1.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +48,11 @@ class DarkLevels:
     shift: np.ndarray
     shares: np.ndarray
 
-    @property
-    def stands_apart(self) -> bool:
+    def stands_apart(self, most_between: float = _MOST_BETWEEN_PER_ODD) -> bool:
         """Among thousands of places a few look odd by chance, but then many more come close to them."""
         odd = (self.shares > _ODD).sum()
         between = (self.shares > _USUAL).sum() - odd
-        return bool(between <= _MOST_BETWEEN_PER_ODD * odd)
+        return bool(between <= most_between * odd)
 
 
 def uneven_dark_levels(
@@ -55,11 +61,12 @@ def uneven_dark_levels(
     """`leaves` are (places, bands) spectra, and `around` (places, pixels, some bands) all that shows near each."""
     if len(leaves) < LEAST_PLACES:
         return
-    (red, _, blue), nearby = around_bands.colour, KDTree(xy_m).query(xy_m, NEARBY)[1]
+    (red, _, blue), wider = around_bands.colour, KDTree(xy_m).query(xy_m, min(_WIDER, len(xy_m)))[1]
+    nearby = wider[:, :NEARBY]
     shade = _mean_of_lowest(around, around.sum(axis=2), _SHADE_SHARE)
     named = sorted({*bands.colour, *filter(None, map(bands.named, ("rededge", "nir")))})
     found = _in_all_bands(leaves[:, named].astype(float), shade, blue, nearby)
-    if found and found.stands_apart:
+    if found and found.stands_apart():
         yield DarkLevels(np.full(len(bands), found.shift), found.shares)
     all_nm, some_nm = bands.wavelengths_nm, around_bands.wavelengths_nm
     kinds = (
@@ -68,7 +75,9 @@ def uneven_dark_levels(
         _mean_of_lowest(around, -around[..., red], _GROUND_SHARE),
     )
     found = _in_any_bands(np.stack(kinds, axis=1).astype(float), nearby, around_bands)
-    if found and found.stands_apart:
+    if found and found.stands_apart():
+        yield DarkLevels(np.interp(all_nm, some_nm, found.shift), found.shares)
+    for found in _by_zero_points(kinds[0].astype(float), around, wider, around_bands):
         yield DarkLevels(np.interp(all_nm, some_nm, found.shift), found.shares)
 
 
@@ -107,6 +116,53 @@ def _in_any_bands(seen: np.ndarray, nearby: np.ndarray, bands: Bands) -> DarkLev
     return found if is_explained and lead >= _LEAST_LEAD and np.abs(shift).max() > _LEAST_SHIFT else None
 
 
+def _by_zero_points(leaves: np.ndarray, around: np.ndarray, wider: np.ndarray, bands: Bands) -> Iterator[DarkLevels]:
+    """A shift of some colours, or of the red edge, that is too faint to stand out from disease in the means alone."""
+    colours = sorted(set(bands.colour))
+    sets = [chosen for count in (1, 2, 3) for chosen in combinations(colours, count)]
+    sets += [(edge,) for edge in [bands.named("rededge")] if edge is not None]
+    patterns = np.array([np.isin(range(len(bands)), chosen) for chosen in sets], float)
+    shade, nearby = _mean_of_lowest(around, around[..., colours].sum(axis=2), _SHADE_SHARE), wider[:, :NEARBY]
+    witnesses = np.stack([_levels(seen, nearby, patterns) for seen in (leaves, shade.astype(float))], axis=-1)
+    by_pattern = zip(patterns, _zero_points(around, patterns).T, witnesses.swapaxes(0, 1), strict=True)
+    for (pattern, zeros, seen), places in product(by_pattern, (nearby, wider)):
+        shares = _shares(zeros, places)
+        if shares is None or (shares > _ODD).sum() < NEARBY:
+            continue
+        step, usual = _step(zeros, shares, np.median), zeros[shares < _USUAL]
+        spread = 1.48 * np.median(np.abs(usual - np.median(usual)))
+        if abs(step) < max(_LEAST_SHIFT, _LEAST_ZERO_SPREADS * spread):
+            continue
+        found, borne_out = DarkLevels(step * pattern, shares), _step(seen, shares, np.median) / step
+        if (
+            found.stands_apart(_MOST_BETWEEN_ZEROS)
+            and _BORNE_OUT[0] < borne_out.min() <= borne_out.max() < _BORNE_OUT[1]
+        ):
+            yield found
+
+
+def _zero_points(around: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """(places, patterns) what each pattern of bands would read at each place if there were no light.
+
+    A place's pixels are mixtures of a few things in more or less light. So they lie in a plane that runs through zero,
+    whatever the leaves' health or the soil. A dark level moves that plane off zero.
+    """
+    means = around.mean(axis=1, dtype=float)
+    centred = around - means[:, None]
+    spreads = centred.transpose(0, 2, 1) @ centred / around.shape[1]
+    weights = np.linalg.inv(spreads + _NOISE**2 * np.eye(around.shape[2]))
+    # Weighted twice, next to nothing is left of the directions within the plane.
+    across = weights @ weights @ patterns.T
+    return (means[:, :, None] * across).sum(axis=1) / (patterns.T * across).sum(axis=1)
+
+
+def _levels(spectra: np.ndarray, nearby: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """(places, patterns) how high each pattern of bands reads, beyond what light and nature explain."""
+    light = _LIGHT * np.median(spectra, axis=0)
+    weights = np.linalg.solve(_covariance(spectra, nearby) + np.outer(light, light), patterns.T)
+    return spectra @ weights / (patterns.T * weights).sum(axis=0)
+
+
 def _mean_of_lowest(around: np.ndarray, keys: np.ndarray, share: float) -> np.ndarray:
     count = round(share * keys.shape[1])
     return around[np.arange(len(keys))[:, None], np.argpartition(keys, count)[:, :count]].mean(axis=1)
@@ -119,9 +175,9 @@ def _shares(levels: np.ndarray, nearby: np.ndarray) -> np.ndarray | None:
     return levels / levels[np.abs(levels).argmax()] if levels.any() else None
 
 
-def _step(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _step(values: np.ndarray, shares: np.ndarray, middle: Callable[..., np.ndarray] = np.mean) -> np.ndarray:
     """From the usual places to the odd ones."""
-    return values[shares > _ODD].mean(axis=0) - values[shares < _USUAL].mean(axis=0)
+    return middle(values[shares > _ODD], axis=0) - middle(values[shares < _USUAL], axis=0)
 
 
 def _covariance(spectra: np.ndarray, nearby: np.ndarray) -> np.ndarray:

@@ -27,6 +27,8 @@ _RED = 0.15, 0.6
 _TURQUOISE = 0.65
 # Contrast, as a multiple of that in what is green.
 _NOT_SMOOTH, _ROUGHER = 0.85, 2.5
+# How far a speck's colour is from the usual one, and how many tinted ones there must be for each green one.
+_SPECK, _TINTED_A_GREEN = 0.12, 4
 
 
 def has_green_leaves(colours: np.ndarray, picture: np.ndarray, least_share: float | None = None) -> bool:
@@ -50,7 +52,21 @@ def has_dry_leaves(colours: np.ndarray, picture: np.ndarray) -> bool:
     # Sun, shade and straw differ in blue. Near infrared goes its own way, and so makes the red differ most.
     is_lit = red + green + blue >= np.quantile(red + green + blue, 0.4)
     has_red_leaves = is_red.mean() >= _RED_SHARE and (red - green)[is_lit].std() > (green - blue)[is_lit].std()
-    return bool(is_dry.mean() >= _LEAST_DRY and is_blue.mean() < _BLUE_SHARE and not has_red_leaves)
+    is_plain = is_blue.mean() < _BLUE_SHARE and not has_red_leaves and not has_tinted_specks(picture)
+    return bool(is_dry.mean() >= _LEAST_DRY and is_plain)
+
+
+def has_tinted_specks(picture: np.ndarray, may_be_blue: bool = False) -> bool:
+    """Among straw or soil, the little that is alive is greener than the rest. In near infrared it is redder or bluer.
+
+    Stones and pale ground are bluer than straw too.
+    """
+    logs = _logs(picture)
+    blue, green, red = logs - np.median(logs, axis=1, keepdims=True)
+    is_tinted = (red - np.maximum(green, blue) > _SPECK) & (red > _SPECK / 2)
+    if may_be_blue:
+        is_tinted |= (blue - np.maximum(green, red) > _SPECK) & (blue > _SPECK / 2)
+    return bool(is_tinted.mean() >= max(_LEAST_GREEN_GROUND, _TINTED_A_GREEN * (green - red > _SPECK).mean()))
 
 
 def shows_leaves(sample: PixelSample, may_be_dry: bool) -> bool:

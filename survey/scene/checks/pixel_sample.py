@@ -97,9 +97,9 @@ def _searched_windows(scene: Scene, count: int) -> list[Window]:
     return [window_around(one.row + one.height // 2, one.col + one.width // 2, whole) for one in flown]
 
 
-def window_around(row: int, col: int, whole: Window, side: int = SIDE) -> Window:
-    top, left = np.minimum(np.subtract((row, col), side // 2), np.subtract(whole.shape, side)).clip(min=0).tolist()
-    return Window(top, left, side, side).intersection(whole)
+def window_around(row: int, col: int, whole: Window) -> Window:
+    top, left = np.minimum(np.subtract((row, col), SIDE // 2), np.subtract(whole.shape, SIDE)).clip(min=0).tolist()
+    return Window(top, left, SIDE, SIDE).intersection(whole)
 
 
 def spread_windows(whole: Window) -> list[Window]:
