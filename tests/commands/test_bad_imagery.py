@@ -9,6 +9,8 @@ from runs import features_of, record_of, small_orchard
 
 from survey.core.grid import Window
 from survey.scene.checks import pixel_sample
+from survey.simulate.flight import MULTISPECTRAL_NM
+from survey.simulate.materials import Material, material_spectra
 
 OPTIONS = ("--crop", "tree", "--plant-size", 4, "--recipe", "lda", "--workers", 1)
 
@@ -100,6 +102,28 @@ def test_a_dark_level_that_is_wrong_in_a_part_gives_no_suspect(sound, tmp_path, 
     assert "differs across the flight" in survey_command("run", flight, "--out", out, *OPTIONS).stdout
     assert (features_of(out / "plants.geojson")[0]["anomaly"] == 0).all()
     assert not list(out.rglob("*.shp"))
+
+
+@pytest.mark.parametrize(("bands", "amount"), [([0, 2], 0.008), ([0], -0.008)])
+def test_a_faint_dark_level_in_some_bands_of_a_patch_gives_no_suspect(sound, tmp_path, survey_command, bands, amount):
+    def spoil(values):
+        values[bands, : values.shape[1] // 2, : values.shape[2] // 2] += amount
+
+    flight, out = spoilt(sound, tmp_path / "flight", spoil), tmp_path / "out"
+    assert "The dark level differs" in survey_command("run", flight, "--out", out, *OPTIONS).stdout
+    assert (features_of(out / "plants.geojson")[0]["anomaly"] == 0).all()
+
+
+def test_yellow_leaves_in_a_part_are_no_dark_level(sound, tmp_path, survey_command):
+    def spoil(values):
+        part, spectra = values[:, :, : values.shape[2] // 3], material_spectra(MULTISPECTRAL_NM)
+        leafiness = ((part[4] - 1.3 * part[2]) / 0.45).clip(min=0)
+        part += 0.6 * np.multiply.outer(spectra[Material.YELLOW_LEAF] - spectra[Material.LEAF], leafiness)
+
+    result = survey_command("run", spoilt(sound, tmp_path / "flight", spoil), "--out", tmp_path / "out", *OPTIONS)
+    assert "Warning" not in result.stdout
+    unusual = [(features_of(at / "out" / "plants.geojson")[0]["anomaly"] >= 3).sum() for at in (sound, tmp_path)]
+    assert unusual[1] > unusual[0] + 5
 
 
 def test_a_narrow_strip_out_of_register_gives_no_suspect(sound, tmp_path, survey_command):

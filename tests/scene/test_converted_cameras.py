@@ -53,6 +53,14 @@ def test_near_infrared_over_straw_is_no_ripe_crop(tmp_path):
     assert mapped(tmp_path).notes.bars_judging
 
 
+@pytest.mark.parametrize(("camera_nm", "is_counted"), [(NRG_NM, True), (COLOUR_NM, False)])
+def test_the_last_green_leaves_in_a_ripe_crop_show_near_infrared(tmp_path, camera_nm, is_counted):
+    values = orchard(camera_nm, Material.STRAW)
+    values[:, :40, :40] = orchard(camera_nm)[:, :40, :40]
+    write_tiff(tmp_path / "flight" / "a.tif", as_picture(values, 1.0))
+    assert mapped(tmp_path).notes.bars_judging == is_counted
+
+
 def test_the_cameras_line_is_given_where_no_plant_is_found(tmp_path):
     noise = np.random.default_rng(0).normal(0, 4, (3, 128, 128))
     write_tiff(tmp_path / "flight" / "a.tif", (noise + np.reshape([170, 130, 130], (3, 1, 1))).astype("u1"))

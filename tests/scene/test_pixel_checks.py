@@ -86,6 +86,31 @@ def test_sound_reflectance_raises_no_alarm(tmp_path, name, wavelengths_nm):
     assert flight.scene is flight.unrepaired
 
 
+def painted_index(scale, steps):
+    """NDVI that changes from pixel to pixel and from place to place."""
+    random = np.random.default_rng(0)
+    vigour = cv2.resize(random.normal(size=(12, 12)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+    shares = (NDVI[0] + 0.12 * vigour + random.normal(0, 0.04, vigour.shape)).clip(0, 1)
+    shares = np.rint(shares * steps) / steps
+    return np.array(
+        [np.interp(shares, np.linspace(0, 1, len(scale)), channel) for channel in np.transpose(scale)], "u1"
+    )
+
+
+@pytest.mark.parametrize("steps", [4, 255])
+@pytest.mark.parametrize(
+    "scale",
+    [
+        [(215, 25, 28), (253, 174, 97), (255, 255, 192), (166, 217, 106), (26, 150, 65)],
+        [(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)],
+    ],
+    ids=["red to green", "viridis"],
+)
+def test_a_coloured_index_is_refused_after_jpeg(tmp_path, scale, steps):
+    write_tiff(tmp_path / "a.tif", painted_index(scale, steps), compress="jpeg", photometric="ycbcr")
+    assert "in false colours" in refused(tmp_path)
+
+
 @pytest.mark.parametrize("is_linear", [False, True])
 @pytest.mark.parametrize("camera_nm", [(660, 550, 850), (550, 660, 850), (850, 660, 550), (850, 550, 475)])
 def test_a_converted_camera_is_refused_with_the_line_for_its_bands(tmp_path, camera_nm, is_linear):
@@ -143,6 +168,13 @@ def test_radiance_that_few_bands_only_hint_at_gives_no_treatment(tmp_path, wavel
     notes = noted(tmp_path)[1]
     assert "may hold radiance" in notes.alerts[0]
     assert notes.bars_treatment
+
+
+def test_a_gain_alone_does_not_vouch_for_reflectance(tmp_path):
+    radiance = FIVE * sunlight(FIVE_NM, False) ** 1.3
+    write_tiff(tmp_path / "a.tif", (radiance * 1e4).astype("u2"), FIVE_NAMES, scale=1e-4)
+    assert "may hold radiance" in noted(tmp_path)[1].alerts[0]
+    assert noted(tmp_path, "[reflectance]\nscale = 10000")[1].alerts == []
 
 
 @pytest.mark.parametrize("dark_level", [0.03, 0.08])
@@ -204,15 +236,17 @@ def test_offsets_that_differ_across_the_flight_bar_judging(tmp_path):
     assert "differ across the flight" in opened(tmp_path).fault
 
 
-def test_an_offset_in_one_patch_is_found_when_that_is_looked_at(tmp_path):
+@pytest.mark.parametrize(("offsets", "pixels"), [({4: (7, 0)}, 7), ({0: (0, -20)}, 20), ({3: (2, 0), 4: (2, 0)}, 2)])
+def test_an_offset_in_one_patch_is_found_when_that_is_looked_at(tmp_path, offsets, pixels):
     values = np.tile(FIVE, (1, 5, 5))
-    values[:, 900:1200, 900:1200] = shifted(values, {4: (7, 0)})[:, 900:1200, 900:1200]
+    values[:, 900:1200, 900:1200] = shifted(values, offsets)[:, 900:1200, 900:1200]
     write_tiff(tmp_path / "a.tif", values, FIVE_NAMES)
     flight, notes = noted(tmp_path)
-    check_patches(flight.sample, [], [Window(100, 100 + step, 128, 128) for step in (0, 50, 100)], notes)
+    elsewhere, inside = ([Window(at, at + step, 88, 88) for step in (0, 50, 100)] for at in (100, 950))
+    check_patches(flight.sample, [], [elsewhere], 3, notes)
     assert notes.problems == []
-    check_patches(flight.sample, [], [Window(950, 950 + step, 128, 128) for step in (0, 50, 100)], notes)
-    assert "842 nm lies 7 pixels" in notes.fault
+    check_patches(flight.sample, [], [elsewhere, inside], 3, notes)
+    assert f"nm lies {pixels} pixels" in notes.fault
 
 
 def test_unbroken_rows_show_no_offset_along_them(tmp_path):
@@ -237,11 +271,14 @@ def test_clipped_leaves_are_named(tmp_path, values, names, band, bars_judging):
 
 
 DISTANCES = cv2.distanceTransform((~crowns()).astype("u1"), cv2.DIST_L2, 0)[None]
+NDVI = (FIVE[[4]] - FIVE[[2]]) / (FIVE[[4]] + FIVE[[2]])
 NOT_HEIGHTS = {
     "distances in pixels": DISTANCES,
     "distances in metres": DISTANCES / 10,
     "centimetres": (heights_m() * 100).astype("i2"),
     "depths": 100 - heights_m(),
+    "NDVI": NDVI,
+    "a ratio of colours": SOUND_PICTURES["orchard"][[1]] / SOUND_PICTURES["orchard"][[0]].astype("f4"),
     "shaded relief": (180 + 40 * np.gradient(heights_m(), axis=1)).astype("u1"),
 }
 
@@ -261,10 +298,18 @@ def test_a_surface_that_is_not_heights_is_named_and_left_out(tmp_path, name):
         (SOUND_PICTURES["orchard"], heights_m() + np.arange(SIDE, dtype="f4") * 0.07),
         (SOUND_PICTURES["orchard"], (heights_m() - 40) * 12),
         (in_colours(BROWN, GREEN), heights_m()),
+        (SOUND_PICTURES["orchard"], (heights_m() - 40) / 4),
     ],
-    ids=["a steep hill", "tall trees", "bare trees on grass"],
+    ids=["a steep hill", "tall trees", "bare trees on grass", "a low crop above the ground"],
 )
 def test_true_heights_are_used(tmp_path, picture, heights):
     write_tiff(tmp_path / "ortho.tif", picture)
     write_tiff(tmp_path / "dsm.tif", heights)
     assert opened(tmp_path).surface is not None
+
+
+@pytest.mark.parametrize(("name", "is_used"), [("dsm.tif", False), ("dsm_m.tif", True)])
+def test_a_low_crop_at_sea_level_needs_its_unit_stated(tmp_path, name, is_used):
+    write_tiff(tmp_path / "ortho.tif", SOUND_PICTURES["orchard"])
+    write_tiff(tmp_path / name, NDVI)
+    assert (opened(tmp_path).surface is not None) == is_used
