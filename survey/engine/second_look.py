@@ -28,6 +28,7 @@ from survey.scene.open import Flight
 
 # Hot spots that are looked at: some in any flight, and more in a large one.
 _FEWEST_SPOTS, _PIXELS_A_SPOT = 4, 2_000_000
+_SPOTS_FOR_OFFSETS = 2
 _PICTURE_PIXELS = 40_000
 # The plants whose surroundings are looked at, how far in plants' widths, and with how many pixels across.
 _MOST_PLACES, _REACH, _ACROSS = 4000, 0.65, 11
@@ -58,7 +59,7 @@ def look_again(flight: Flight, pixels: TilePixels, notes: Notes) -> str | None:
         spots = _hot_spots(units)
         patches = _most_discordant(units, places, around)
         # One lens takes all of a colour picture.
-        patches += [] if flight.basis.is_colour else [_middle_of(units, spot) for spot in spots[:_FEWEST_SPOTS]]
+        patches += [] if flight.basis.is_colour else [_middle_of(units, spot) for spot in spots[:_SPOTS_FOR_OFFSETS]]
         crowded = _windows_on(units, np.array([spot.middle for spot in spots], int))
         windows = [
             [centred_window(*at) for at in _pixels_of(units, plants, units.grid).T.tolist()] for plants in patches

@@ -19,9 +19,11 @@ _MOST_SPREAD = 0.05
 _MOST_PIXELS = 20_000
 # Of a blurred scale: its usual lead of the strongest colour over the weakest, and its change of colour for each change
 # of brightness.
-_LEAST_CHROMA, _LEAST_TURN = 0.2, 0.6
+_LEAST_CHROMA, _LEAST_TURN = 0.14, 0.6
 # Its spread for each unit of that change. Leaves on soil without any shadow come close, but have fewer hues.
-_MANY_HUES, _SPREAD_OF_MANY, _SPREAD_OF_FEW = 26, 0.18, 0.055
+_MANY_HUES, _SPREAD_OF_MANY, _SPREAD_OF_FEW = 26, 0.15, 0.055
+# Many scales are this much brighter in the middle than on either side, and may then have this spread.
+_RIDGE, _SPREAD_WITH_RIDGE = 1.8, 0.25
 # Its colours lie this far off a straight line, on which those of two plain things and their mixtures lie.
 _LEAST_BEND = 0.035
 _ROLES = ("red", "green", "blue")
@@ -61,7 +63,10 @@ def _is_blurred_scale(sample: PixelSample) -> bool:
     if not evenest:
         return False
     low, high = np.transpose([np.quantile(brightness[hue], (0.1, 0.9)) for hue in evenest])
-    return bool(np.median(1 - low / high) < turn * (_SPREAD_OF_MANY if len(evenest) >= _MANY_HUES else _SPREAD_OF_FEW))
+    spread, sides = np.median(1 - low / high), (np.minimum.accumulate(high), np.minimum.accumulate(high[::-1])[::-1])
+    if (low > _RIDGE * np.maximum(*sides)).any() and spread < _SPREAD_WITH_RIDGE:
+        return True
+    return bool(spread < turn * (_SPREAD_OF_MANY if len(evenest) >= _MANY_HUES else _SPREAD_OF_FEW))
 
 
 def _turn(colours: np.ndarray) -> float:

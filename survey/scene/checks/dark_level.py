@@ -24,8 +24,9 @@ _SHADE_SHARE, _GROUND_SHARE = 0.1, 0.15
 _LIKELY_SHIFT, _LEAST_SHIFT, _NOISE = 0.04, 0.004, 3e-4
 # By how much the light differs across a flight, and between the leaves, shade and ground of one place.
 _LIGHT, _OWN_LIGHT = 0.25, 0.05
-# A shift of all bands must be this many times what neighbours differ by, and show by this share in the shade.
-_LEAST_SPREADS, _IN_SHADE = 4.0, 0.5
+# A shift of all bands must be this many times what neighbours differ by, and show by these shares in the shade and in
+# the zero point.
+_LEAST_SPREADS, _IN_SHADE, _IN_ZERO = 4.0, 0.5, 0.2
 # Any other must leave at most this share of the difference, and beat every natural cause by this many variances.
 _MOST_UNEXPLAINED, _LEAST_LEAD = 0.05, 1.5
 # Shade with no light at all is itself a sign.
@@ -66,7 +67,7 @@ def uneven_dark_levels(
     shade = _mean_of_lowest(around, around.sum(axis=2), _SHADE_SHARE)
     named = sorted({*bands.colour, *filter(None, map(bands.named, ("rededge", "nir")))})
     found = _in_all_bands(leaves[:, named].astype(float), shade, blue, nearby)
-    if found and found.stands_apart():
+    if found and found.stands_apart() and _moves_zero(found, around):
         yield DarkLevels(np.full(len(bands), found.shift), found.shares)
     all_nm, some_nm = bands.wavelengths_nm, around_bands.wavelengths_nm
     kinds = (
@@ -95,6 +96,12 @@ def _in_all_bands(leaves: np.ndarray, shade: np.ndarray, blue: int, nearby: np.n
     # Soil and disease change blue least, and a sick patch moves the near infrared the other way.
     in_shade = _step(shade, shares) / step
     return DarkLevels(step, shares) if in_shade[blue] >= _IN_SHADE and in_shade.min() > -1 else None
+
+
+def _moves_zero(found: DarkLevels, around: np.ndarray) -> bool:
+    """A crop that is both thin and yellow can read higher in all bands too."""
+    zeros = _zero_points(around, np.ones((1, around.shape[2])))[:, 0]
+    return bool(_step(zeros, found.shares, np.median) / found.shift >= _IN_ZERO)
 
 
 def _in_any_bands(seen: np.ndarray, nearby: np.ndarray, bands: Bands) -> DarkLevels | None:
@@ -170,7 +177,7 @@ def _mean_of_lowest(around: np.ndarray, keys: np.ndarray, share: float) -> np.nd
 
 def _shares(levels: np.ndarray, nearby: np.ndarray) -> np.ndarray | None:
     """0 at the usual level, and 1 at the furthest from it."""
-    levels = np.median(levels[nearby], axis=1)
+    levels = np.sort(levels[nearby])[:, nearby.shape[1] // 2]
     levels -= np.median(levels)
     return levels / levels[np.abs(levels).argmax()] if levels.any() else None
 

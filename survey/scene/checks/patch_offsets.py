@@ -21,8 +21,8 @@ _SIDE = 40 + 2 * REACH
 _HARMFUL_SHARE = 0.04
 # Shares of a band's detail. Moved, this much of it must be foretold, and this much of what was not before.
 _LEAST_FORETOLD, _LEAST_GAIN = 0.4, 0.35
-# Less than this is within the noise.
-_LEAST_UNEXPLAINED = 0.1
+# A band that is foretold this well as it lies is not searched for.
+_IN_PLACE = 0.85
 _DETAIL_PIXELS, _LEAST_AGREEING = 7, 2
 
 
@@ -67,14 +67,20 @@ def _offsets(patch: Patch, roles: list[str]) -> Iterator[tuple[float, int, Offse
     for band, role in enumerate(roles):
         # The red edge and the near infrared may have moved together.
         others = [place for place, other in enumerate(roles) if other != role and (role, other) != ("nir", "rededge")]
-        if not others or not details[band][middle].any():
+        own = details[band][middle].ravel()
+        if not others or not own.any():
             continue
-        foretold = _foretold(details[band], details[others][:, *middle])
-        peak = np.unravel_index(foretold.argmax(), foretold.shape)
-        best, unmoved, offset = foretold[peak], foretold[REACH, REACH], (int(peak[0] - REACH), int(peak[1] - REACH))
-        gain = float(best - unmoved) / max(1 - unmoved, _LEAST_UNEXPLAINED)
-        if best >= _LEAST_FORETOLD and gain >= _LEAST_GAIN and np.hypot(*offset) >= NOTABLE_PIXELS:
-            yield float(best - unmoved), band, offset
+        planes = _unrelated(details[others][:, *middle])
+        unmoved = float(np.square(planes.reshape(-1, own.size) @ own).sum() / (own @ own))
+        if not len(planes) or unmoved > _IN_PLACE:
+            continue
+        # The share of the band's variance that the others explain, wherever they are laid on it.
+        foretold = np.square([cv2.matchTemplate(details[band], one, cv2.TM_CCORR_NORMED) for one in planes]).sum(axis=0)
+        down, right = np.unravel_index(foretold.argmax(), foretold.shape)
+        best, offset = float(foretold[down, right]), (int(down) - REACH, int(right) - REACH)
+        is_better = best >= max(_LEAST_FORETOLD, unmoved + _LEAST_GAIN * (1 - unmoved))
+        if is_better and np.hypot(*offset) >= NOTABLE_PIXELS:
+            yield best - unmoved, band, offset
 
 
 def _details(patch: Patch) -> np.ndarray:
@@ -84,8 +90,10 @@ def _details(patch: Patch) -> np.ndarray:
     return np.array([(plane - cv2.blur(plane, square)) * is_inside for plane in patch.reflectance()])
 
 
-def _foretold(band: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The share of the band's variance that the others explain, wherever they are laid on it."""
-    _, strengths, unrelated = np.linalg.svd(others.reshape(len(others), -1), full_matrices=False)
-    planes = unrelated[strengths >= 1e-3 * strengths[0]].reshape(-1, *others.shape[1:])
-    return np.square([cv2.matchTemplate(band, plane, cv2.TM_CCORR_NORMED) for plane in planes]).sum(axis=0)
+def _unrelated(planes: np.ndarray) -> np.ndarray:
+    """Mixtures of the planes that share nothing, each with a sum of squares of one."""
+    flat = planes.reshape(len(planes), -1).astype(float)
+    strengths, mixtures = np.linalg.eigh(flat @ flat.T)
+    is_kept = strengths > 1e-6 * strengths[-1]
+    unrelated = (mixtures[:, is_kept] / np.sqrt(strengths[is_kept])).T @ flat
+    return unrelated.reshape(-1, *planes.shape[1:]).astype(np.float32)
