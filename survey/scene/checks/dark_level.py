@@ -24,9 +24,8 @@ _SHADE_SHARE, _GROUND_SHARE = 0.1, 0.15
 _LIKELY_SHIFT, _LEAST_SHIFT, _NOISE = 0.04, 0.004, 3e-4
 # By how much the light differs across a flight, and between the leaves, shade and ground of one place.
 _LIGHT, _OWN_LIGHT = 0.25, 0.05
-# A shift of all bands must be this many times what neighbours differ by, and show by these shares in the shade and in
-# the zero point.
-_LEAST_SPREADS, _IN_SHADE, _IN_ZERO = 4.0, 0.5, 0.2
+# A shift of all bands must be this many times what neighbours differ by, and show by this share in the shade.
+_LEAST_SPREADS, _IN_SHADE = 4.0, 0.5
 # Any other must leave at most this share of the difference, and beat every natural cause by this many variances.
 _MOST_UNEXPLAINED, _LEAST_LEAD = 0.05, 1.5
 # Shade with no light at all is itself a sign.
@@ -34,6 +33,8 @@ _MOST_UNEXPLAINED_IF_BLACK = 0.25
 # Shares of the furthest level: from the first a place is odd, and up to the second it is usual.
 _ODD, _USUAL = 0.6, 0.3
 _MOST_BETWEEN_PER_ODD = 4
+# From this size, a shift must show by this share in the zero point. A smaller one's bands are too roughly known.
+_LARGE_SHIFT, _IN_ZERO = 0.02, 0.2
 # A faint shift shows only among this many places.
 _WIDER = 21
 # A zero point must move by this many spreads of the usual places, with at most this many between for each odd one.
@@ -76,7 +77,7 @@ def uneven_dark_levels(
         _mean_of_lowest(around, -around[..., red], _GROUND_SHARE),
     )
     found = _in_any_bands(np.stack(kinds, axis=1).astype(float), nearby, around_bands)
-    if found and found.stands_apart():
+    if found and found.stands_apart() and _moves_zero(found, around):
         yield DarkLevels(np.interp(all_nm, some_nm, found.shift), found.shares)
     for found in _by_zero_points(kinds[0].astype(float), around, wider, around_bands):
         yield DarkLevels(np.interp(all_nm, some_nm, found.shift), found.shares)
@@ -99,9 +100,11 @@ def _in_all_bands(leaves: np.ndarray, shade: np.ndarray, blue: int, nearby: np.n
 
 
 def _moves_zero(found: DarkLevels, around: np.ndarray) -> bool:
-    """A crop that is both thin and yellow can read higher in all bands too."""
-    zeros = _zero_points(around, np.ones((1, around.shape[2])))[:, 0]
-    return bool(_step(zeros, found.shares, np.median) / found.shift >= _IN_ZERO)
+    """A thin and yellow crop, or a green patch in a ripe one, can differ in leaves, shade and ground alike."""
+    if np.abs(found.shift).max() < _LARGE_SHIFT:
+        return True
+    zeros = _zero_points(around, found.shift * np.ones((1, around.shape[2])))[:, 0]
+    return bool(_step(zeros, found.shares, np.median) >= _IN_ZERO)
 
 
 def _in_any_bands(seen: np.ndarray, nearby: np.ndarray, bands: Bands) -> DarkLevels | None:
