@@ -44,7 +44,7 @@ def look_again(flight: Flight, pixels: TilePixels, notes: Notes) -> str | None:
         return None
     if not len(units):
         if flight.basis.is_colour and (
-            not shows_leaves(flight.sample, may_be_dry=True) or has_tinted_specks(_picture(pixels), may_be_blue=True)
+            not shows_leaves(flight.sample, may_be_dry=True) or has_tinted_specks(_picture(pixels))
         ):
             notes.alert(colour_doubt(flight.basis.stored_nm))
         return None

@@ -53,12 +53,14 @@ def test_near_infrared_over_straw_is_no_ripe_crop(tmp_path):
     assert mapped(tmp_path).notes.bars_judging
 
 
-@pytest.mark.parametrize(("camera_nm", "is_counted"), [(NRG_NM, True), (COLOUR_NM, False)])
-def test_the_last_green_leaves_in_a_ripe_crop_show_near_infrared(tmp_path, camera_nm, is_counted):
-    values = orchard(camera_nm, Material.STRAW)
-    values[:, :40, :40] = orchard(camera_nm)[:, :40, :40]
-    write_tiff(tmp_path / "flight" / "a.tif", as_picture(values, 1.0))
-    assert mapped(tmp_path).notes.bars_judging == is_counted
+def test_the_cameras_line_is_given_for_blue_specks_where_no_plant_is_found(tmp_path):
+    picture = np.random.default_rng(0).normal(0, 4, (3, 128, 128)) + np.reshape([125, 120, 100], (3, 1, 1))
+    picture[2, ::6, ::6] += 60
+    write_tiff(tmp_path / "flight" / "a.tif", picture.astype("u1"))
+    assert survey.inspect(tmp_path / "flight").alerts == []
+    found = survey.run(tmp_path / "flight", tmp_path / "out", crop="tree", plant_size_m=4).survey
+    assert not len(found.units)
+    assert f"wavelengths_nm = {list(RGN_NM)}" in found.notes.alerts[0]
 
 
 def test_the_cameras_line_is_given_where_no_plant_is_found(tmp_path):

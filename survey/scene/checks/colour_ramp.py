@@ -25,7 +25,7 @@ _MANY_HUES, _SPREAD_OF_MANY, _SPREAD_OF_FEW = 26, 0.15, 0.055
 # Many scales are this much brighter in the middle than on either side, and may then have this spread.
 _RIDGE, _SPREAD_WITH_RIDGE = 1.8, 0.25
 # Its colours lie this far off a straight line, on which those of two plain things and their mixtures lie.
-_LEAST_BEND = 0.035
+_LEAST_BEND = 0.045
 _ROLES = ("red", "green", "blue")
 
 

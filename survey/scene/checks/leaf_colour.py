@@ -52,20 +52,15 @@ def has_dry_leaves(colours: np.ndarray, picture: np.ndarray) -> bool:
     # Sun, shade and straw differ in blue. Near infrared goes its own way, and so makes the red differ most.
     is_lit = red + green + blue >= np.quantile(red + green + blue, 0.4)
     has_red_leaves = is_red.mean() >= _RED_SHARE and (red - green)[is_lit].std() > (green - blue)[is_lit].std()
-    is_plain = is_blue.mean() < _BLUE_SHARE and not has_red_leaves and not has_tinted_specks(picture)
-    return bool(is_dry.mean() >= _LEAST_DRY and is_plain)
+    return bool(is_dry.mean() >= _LEAST_DRY and is_blue.mean() < _BLUE_SHARE and not has_red_leaves)
 
 
-def has_tinted_specks(picture: np.ndarray, may_be_blue: bool = False) -> bool:
-    """Among straw or soil, the little that is alive is greener than the rest. In near infrared it is redder or bluer.
-
-    Stones and pale ground are bluer than straw too.
-    """
+def has_tinted_specks(picture: np.ndarray) -> bool:
+    """Seedlings are greener than their soil, but redder or bluer in near infrared. A hint only: so are some stones."""
     logs = _logs(picture)
     blue, green, red = logs - np.median(logs, axis=1, keepdims=True)
-    is_tinted = (red - np.maximum(green, blue) > _SPECK) & (red > _SPECK / 2)
-    if may_be_blue:
-        is_tinted |= (blue - np.maximum(green, red) > _SPECK) & (blue > _SPECK / 2)
+    tint = np.maximum(red, blue)
+    is_tinted = (tint - np.maximum(green, np.minimum(red, blue)) > _SPECK) & (tint > _SPECK / 2)
     return bool(is_tinted.mean() >= max(_LEAST_GREEN_GROUND, _TINTED_A_GREEN * (green - red > _SPECK).mean()))
 
 
