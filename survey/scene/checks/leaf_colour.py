@@ -27,6 +27,8 @@ _RED = 0.15, 0.6
 _TURQUOISE = 0.65
 # Contrast, as a multiple of that in what is green.
 _NOT_SMOOTH, _ROUGHER = 0.85, 2.5
+# How far a speck's colour is from the usual one, and how many tinted ones there must be for each green one.
+_SPECK, _TINTED_A_GREEN = 0.12, 4
 
 
 def has_green_leaves(colours: np.ndarray, picture: np.ndarray, least_share: float | None = None) -> bool:
@@ -51,6 +53,15 @@ def has_dry_leaves(colours: np.ndarray, picture: np.ndarray) -> bool:
     is_lit = red + green + blue >= np.quantile(red + green + blue, 0.4)
     has_red_leaves = is_red.mean() >= _RED_SHARE and (red - green)[is_lit].std() > (green - blue)[is_lit].std()
     return bool(is_dry.mean() >= _LEAST_DRY and is_blue.mean() < _BLUE_SHARE and not has_red_leaves)
+
+
+def has_tinted_specks(picture: np.ndarray) -> bool:
+    """Seedlings are greener than their soil, but redder or bluer in near infrared. A hint only: so are some stones."""
+    logs = _logs(picture)
+    blue, green, red = logs - np.median(logs, axis=1, keepdims=True)
+    tint = np.maximum(red, blue)
+    is_tinted = (tint - np.maximum(green, np.minimum(red, blue)) > _SPECK) & (tint > _SPECK / 2)
+    return bool(is_tinted.mean() >= max(_LEAST_GREEN_GROUND, _TINTED_A_GREEN * (green - red > _SPECK).mean()))
 
 
 def shows_leaves(sample: PixelSample, may_be_dry: bool) -> bool:
