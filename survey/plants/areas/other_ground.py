@@ -7,12 +7,13 @@ import shapely
 from scipy import ndimage
 
 from survey.plants.areas.cell_looks import CellLooks, Likeness, compare_with_crop
-from survey.plants.areas.cell_map import CellMap
+from survey.plants.areas.cell_map import CellMap, small_pieces
 from survey.plants.areas.cells import is_bare
 from survey.plants.areas.field_edges import Piece, pieces_beyond_edges
 from survey.plants.areas.tree_cells import find_tree_cells
 
 _FEWEST_CELLS = 200
+_LARGEST_GLADE_M2 = 200
 # Shares of a piece.
 _LEAST_SHOWN, _MOSTLY = 0.1, 0.7
 _LABEL_REACH_M, _STEP_M, _MOSAIC_SHIFT_M = 8.0, 4.0, 3.0
@@ -66,6 +67,7 @@ def find_other_ground(cells: CellMap, looks: CellLooks, known: KnownCells) -> Ot
     # What other ground cuts off from the field is other ground too.
     is_left_out = (is_tree | ~_reached(cells, ~is_outside, ~is_beyond)) & ~known.is_labelled & ~was_crop
     if (is_left_out | is_doubtful).mean() > _SHOWS_SURROUNDINGS:
+        is_doubtful |= cells.read(small_pieces(cells.painted(~is_left_out), _LARGEST_GLADE_M2 / cells.size_m**2))
         is_open = ~(is_field | is_beyond | is_doubtful)
         is_doubtful |= _odd_from_the_rim(cells, ~likeness.is_alike | is_tree, is_open, known.is_labelled)
     return OtherGround(is_left_out, is_doubtful & ~is_left_out & ~known.is_labelled & ~was_crop)
