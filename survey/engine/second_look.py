@@ -85,7 +85,8 @@ def _check_dark_level(pixels: TilePixels, places: np.ndarray, around: np.ndarray
     for found in uneven_dark_levels(units.spectra[places], units.bands, around, pixels.job.working.bands, xy_m[places]):
         shift, shares = found.shift, found.shares[KDTree(xy_m[places]).query(xy_m)[1]]
         mended = units.spectra - np.outer(shares.astype(np.float32), shift.astype(np.float32))
-        before, after = (score_anomaly(table, spectra, units.bands)[0] for spectra in (units.spectra, mended))
+        both = units.spectra, mended
+        before, after = (score_anomaly(table, spectra, units.bands, not units.are_plants)[0] for spectra in both)
         is_changed = ((before >= UNUSUAL) != (after >= UNUSUAL)) & (abs(before - after) > UNUSUAL - NOTABLE)
         if is_changed.sum() < max(_LEAST_CHANGED, _LEAST_CHANGED_SHARE * (shares > 0.5).sum()):
             continue
