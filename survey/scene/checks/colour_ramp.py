@@ -26,6 +26,8 @@ _MANY_HUES, _SPREAD_OF_MANY, _SPREAD_OF_FEW = 26, 0.15, 0.055
 _RIDGE, _SPREAD_WITH_RIDGE = 1.8, 0.25
 # Its colours lie this far off a straight line, on which those of two plain things and their mixtures lie.
 _LEAST_BEND = 0.045
+# With 8 levels to a band.
+_FEW_COLOURS, _NEARLY_ALL = 12, 0.9
 _ROLES = ("red", "green", "blue")
 
 
@@ -52,7 +54,7 @@ def _is_blurred_scale(sample: PixelSample) -> bool:
     colours = np.column_stack([sample.blocks[role] for role in _ROLES])
     if np.median(np.ptp(colours, axis=1)) < _LEAST_CHROMA or (turn := _turn(colours)) < _LEAST_TURN:
         return False
-    if np.linalg.eigvalsh(np.cov(colours.T))[1] < _LEAST_BEND**2:
+    if np.linalg.eigvalsh(np.cov(colours.T))[1] < _LEAST_BEND**2 or _is_plain_field(colours):
         return False
     squares = [
         block_means([np.square([planes[role] for role in _ROLES]).sum(axis=0)], patch.valid)[0]
@@ -67,6 +69,13 @@ def _is_blurred_scale(sample: PixelSample) -> bool:
     if (low > _RIDGE * np.maximum(*sides)).any() and spread < _SPREAD_WITH_RIDGE:
         return True
     return bool(spread < turn * (_SPREAD_OF_MANY if len(evenest) >= _MANY_HUES else _SPREAD_OF_FEW))
+
+
+def _is_plain_field(colours: np.ndarray) -> bool:
+    """Leaves of two or three kinds on soil, in flat light. A few colours make up nearly all of it, and none is blue."""
+    counts = np.sort(np.bincount((8 * colours.clip(0, 1)).astype(int) @ (81, 9, 1)))[::-1]
+    is_blue = colours[:, 2] > colours[:, 1]
+    return bool(counts[:_FEW_COLOURS].sum() >= _NEARLY_ALL * len(colours) and (~is_blue).mean() > _NEARLY_ALL)
 
 
 def _turn(colours: np.ndarray) -> float:
