@@ -6,9 +6,10 @@ import numpy as np
 
 from survey.core.units import Units, living_cover, repeated
 from survey.field.anomaly import hold_down, score_anomaly
+from survey.field.condition import LEAST_BLOCK
 from survey.plants.areas.cells import LEAST_COVER, looks_ripe
 
-_LEAFLESS = "not judged: it has no living leaves, like most of the field"
+_LEAFLESS = "not judged: most of the field has no living leaves"
 
 
 def with_area_anomaly(units: Units) -> Units:
@@ -26,6 +27,7 @@ def with_area_anomaly(units: Units) -> Units:
     # The signs are those of leaves. Beside straw and soil, the last healthy ones would all look yellow.
     if looks_ripe(cover, units.spectra, units.bands):
         is_judged &= cover >= LEAST_COVER
+        is_judged &= is_judged.sum() >= LEAST_BLOCK
     judged = traits[is_judged], units.spectra[is_judged], units.bands
     scores[is_judged], reasons[is_judged] = score_anomaly(*judged, are_areas=True)
     return replace(units, table=units.table.assign(anomaly=scores, anomaly_reason=reasons))
