@@ -28,6 +28,7 @@ _RIDGE, _SPREAD_WITH_RIDGE = 1.8, 0.25
 _LEAST_BEND = 0.045
 # With 8 levels to a band.
 _FEW_COLOURS, _NEARLY_ALL = 12, 0.9
+_BLUER_THAN_PURPLE = 1.15
 _ROLES = ("red", "green", "blue")
 
 
@@ -74,7 +75,8 @@ def _is_blurred_scale(sample: PixelSample) -> bool:
 def _is_plain_field(colours: np.ndarray) -> bool:
     """Leaves of two or three kinds on soil, in flat light. A few colours make up nearly all of it, and none is blue."""
     counts = np.sort(np.bincount((8 * colours.clip(0, 1)).astype(int) @ (81, 9, 1)))[::-1]
-    is_blue = colours[:, 2] > colours[:, 1]
+    red, green, blue = colours.T
+    is_blue = blue > np.maximum(green, _BLUER_THAN_PURPLE * red)
     return bool(counts[:_FEW_COLOURS].sum() >= _NEARLY_ALL * len(colours) and (~is_blue).mean() > _NEARLY_ALL)
 
 
